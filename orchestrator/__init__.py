@@ -1,0 +1,1 @@
+"""Buildbook's coordinator, usable from any Python program. Start with `orchestrator.build.Build`."""

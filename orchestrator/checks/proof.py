@@ -1,0 +1,43 @@
+"""Witnessing red: a patch's tests must fail without its code."""
+
+import re
+
+from orchestrator.checks.running import Checks
+from orchestrator.records import CheckRun, Patch, Proof, Task
+from orchestrator.workspace import Repository, off_loop
+
+_TEST_FILE = re.compile(
+    r"(^|/)(tests?|specs?|__tests__|__snapshots__|__mocks__|testdata)/"
+    r"|(^|/)(test[_-][^/]*|tests?\.\w+|conftest\.py)$"
+    r"|[._-](test|spec)s?\.\w+$|Tests?\.\w+$"
+)
+_PROSE = re.compile(r"\.(md|markdown|rst|adoc)$|(^|/)(README|CHANGES|CHANGELOG|LICENSE|NEWS)(\.txt)?$", re.IGNORECASE)
+_INLINE_TEST = re.compile(r"^\+\s*#\[(\w+::)?test\b", re.MULTILINE)
+
+
+def is_test_file(path: str) -> bool:
+    return bool(_TEST_FILE.search(path))
+
+
+async def prove(checks: Checks, repo: Repository, task: Task, patch: Patch, green: CheckRun) -> Proof:
+    """Run the tests of `patch` without the rest of it. `green` is their run with it."""
+    paths = list(await off_loop(repo.changes, patch))
+    if task.kind in ("refactor", "chore"):
+        return Proof(result="nothing to prove", reason=f"A {task.kind} only has to keep the tests passing.")
+    if all(_PROSE.search(path) for path in paths):
+        return Proof(result="nothing to prove", reason="No code changed.")
+    if task.kind == "test":
+        return Proof(result="inconclusive", reason="The new tests pass; the task has no code to take away from them.")
+    tests = [path for path in paths if is_test_file(path)]
+    red = await checks.run(await off_loop(repo.part_of, patch, tests), "red", task.id)
+    if red.timed_out:
+        return Proof(result="inconclusive", reason="Without the code the tests did not finish.", red=red.id)
+    if turned := sorted(set(red.failed) - set(green.failed)):
+        more = f" and {len(turned) - 5} more" if len(turned) > 5 else ""
+        return Proof(result="proven", reason=f"Red without the code: {', '.join(turned[:5])}{more}.", red=red.id)
+    if red.exit_status and not green.exit_status:
+        return Proof(result="proven", reason="The test command fails without the code and passes with it.", red=red.id)
+    if _INLINE_TEST.search(await off_loop(repo.diff, patch.base, patch.commit)):
+        return Proof(result="inconclusive", reason="The new tests share a file with the code.", red=red.id)
+    why = "The tests pass without the task's code" if tests else "The task changes code and adds no test"
+    return Proof(result="refuted", reason=f"{why}, so nothing shows that the code works.", red=red.id)

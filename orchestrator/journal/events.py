@@ -1,0 +1,259 @@
+"""Everything that can happen in a run. An event is stored under its class name, so names are format."""
+
+from typing import Any, Literal
+
+from orchestrator.records import (
+    CheckRun,
+    Kind,
+    Origin,
+    Patch,
+    Plan,
+    Proof,
+    Record,
+    Ruling,
+    Submission,
+    Task,
+    Tier,
+    Usage,
+    Verdict,
+)
+from orchestrator.settings import Settings
+
+Step = Literal["plan", "review", "critic"]
+Cause = Literal["files", "tests", "proof", "review", "conflict", "blocked", "note"]
+
+
+class Event(Record):
+    pass
+
+
+class Started(Event):
+    run: str
+    flow: str = "build"
+    repo: str
+    goal: str
+    request: str  # a digest of the goal and the plan file, as given
+    base: str
+    base_branch: str
+    branch: str
+    dirty: tuple[str, ...] = ()
+    instructions: str = ""
+    settings: Settings
+
+
+class Configured(Event):
+    settings: Settings
+
+
+class Prepared(Event):
+    """Preflight passed, having found this test command in the repository."""
+
+    detected: str
+    confined: bool
+    baseline: str
+
+
+class Planned(Event):
+    plan: Plan
+    by: Literal["planner", "file", "person"]
+    wishes: int = 0  # how many of the run's wishes it answers
+
+
+class Approved(Event):
+    """`subject` is the digest of the plan and its commands, or the head."""
+
+    gate: Literal["plan", "result"]
+    subject: str
+    by: Literal["person", "flag"] = "person"
+
+
+class Wished(Event):
+    text: str
+
+
+class TasksAdded(Event):
+    """A task with the id of an unfinished one replaces it."""
+
+    tasks: tuple[Task, ...]
+    origin: Origin
+    wishes: int = 0
+
+
+class Ruled(Event):
+    ruling: Ruling
+
+
+class CheckRan(Event):
+    run: CheckRun
+    task: str = ""
+    purpose: str
+
+
+class Judged(Event):
+    verdict: Verdict
+
+
+class Inspected(Event):
+    """The whole branch was checked with the commands that `digest` covers."""
+
+    head: str
+    digest: str
+    diff: str
+    check: str = ""
+    problem: str = ""
+
+
+class Adopted(Event):
+    """Someone else's commits on the branch became part of the run."""
+
+    head: str
+
+
+class Stalled(Event):
+    step: Step
+    reason: str
+
+
+class Retried(Event):
+    """`target` is a task, or `step:` and a step; its ceilings start again."""
+
+    target: str
+    note: str = ""
+    tier: Tier | None = None
+
+
+class Waived(Event):
+    """`target` is a task, a finding or a step."""
+
+    target: str
+    reason: str
+
+
+class Halted(Event):
+    """The run stopped, or is asked to stop, and can be resumed."""
+
+    reason: str
+    exit_status: int = 1
+
+
+class Resumed(Event):
+    pass
+
+
+class Closed(Event):
+    how: Literal["merged", "rejected", "discarded"]
+    commit: str = ""
+
+
+class TaskEvent(Event):
+    task: str
+
+
+class Assigned(TaskEvent):
+    """The task's worktree stands on `base`, and an implementer is about to work in it."""
+
+    agent: str
+    tier: str
+    cycle: int
+    escalated: bool
+    base: str
+    conflicts: tuple[str, ...] = ()
+
+
+class Saved(TaskEvent):
+    """What the worktree held is on a private ref."""
+
+    patch: Patch
+
+
+class Submitted(TaskEvent):
+    patch: Patch
+    diff: str
+    submission: Submission
+
+
+class Granted(TaskEvent):
+    path: str
+
+
+class Rekinded(TaskEvent):
+    kind: Kind
+
+
+class Tested(TaskEvent):
+    """The submitted patch passed the check run `green`, and had its proof attempted."""
+
+    green: str
+    proof: Proof
+
+
+class Checked(TaskEvent):
+    """`patch` passed on top of the unlanded patches in `on`, and gave the commit `commit`."""
+
+    patch: Patch
+    on: dict[str, str]
+    commit: str
+
+
+class SetBack(TaskEvent):
+    cause: Cause
+    reason: str
+    check: str = ""
+
+
+class Deferred(TaskEvent):
+    """The task's unlanded dependencies do not work together, so it waits until they have landed."""
+
+
+class Landed(TaskEvent):
+    commit: str
+    check: str = ""
+
+
+class Stuck(TaskEvent):
+    reason: str
+
+
+class Skipped(TaskEvent):
+    reason: str
+
+
+class AgentEvent(Event):
+    agent: str
+
+
+class AgentStarted(AgentEvent):
+    """Holds all that must stay the same for the rest of the conversation."""
+
+    role: str
+    task: str
+    model: str
+    effort: str
+    system: tuple[str, ...]
+    tools: tuple[dict[str, Any], ...]
+
+
+class Asked(AgentEvent):
+    key: str
+    text: str
+
+
+class Replied(AgentEvent):
+    """One paid request. `content` is empty when the reply had to be thrown away."""
+
+    content: tuple[dict[str, Any], ...]
+    stop_reason: str
+    usage: Usage
+
+
+class ToolRan(AgentEvent):
+    """`answer` is the result of a valid `submit`."""
+
+    call: str
+    output: str
+    failed: bool = False
+    answer: dict[str, Any] | None = None
+
+
+class Reminded(AgentEvent):
+    text: str

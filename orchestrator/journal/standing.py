@@ -1,0 +1,128 @@
+"""Where each task stands and what it needs next; where the run stands. Pure functions of the state."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from orchestrator.journal.state import JUDGE_OF, State, TaskState
+
+Action = Literal["implement", "check", "review", "land"]
+Phase = Literal["plan", "gate 1", "implement", "review", "critic", "gate 2", "closed"]
+HELD = ("attention", "parked", "skipped")
+
+
+@dataclass(frozen=True)
+class Standing:
+    status: str
+    needs: tuple[str, ...] = ()  # the dependencies in force that have not landed
+    action: Action | None = None
+    why: str = ""
+
+
+def standings(state: State) -> dict[str, Standing]:
+    """Every task's standing, dependencies first."""
+    found: dict[str, Standing] = {}
+    usable: set[str] = set()
+    for id, task in state.tasks.items():
+        if task.finished:
+            found[id] = Standing("accepted") if task.landed else Standing("skipped", why=task.skipped)
+            continue
+        # Sharing a file with a task that is going nowhere is no reason to wait for it.
+        needs = tuple(
+            other
+            for other in task.task.depends_on
+            if not state.tasks[other].finished and not (other in task.task.after and found[other].status in HELD)
+        )
+        held = [other for other in needs if found[other].status in HELD]
+        missing = [other for other in needs if task.deferred or other not in usable]
+        if task.stuck:
+            found[id] = Standing("attention", needs, why=task.stuck)
+        elif held:
+            found[id] = Standing("parked", needs, why=f"needs {', '.join(held)}")
+        elif missing:
+            found[id] = Standing("waiting", needs, why=f"for {', '.join(missing)}")
+        else:
+            current = _stands_on_current_work(state, task, found, needs)
+            found[id] = _next(task, needs, current)
+            if current:
+                usable.add(id)
+    return found
+
+
+def _stands_on_current_work(state: State, task: TaskState, found: dict[str, Standing], needs: tuple[str, ...]) -> bool:
+    if task.checked is None or not all(other in task.checked.on for other in needs):
+        return False
+    return all(
+        (below := state.tasks[id].checked) and below.patch.commit == commit and found[id].status not in HELD
+        for id, commit in task.checked.on.items()
+        if id in found
+    )
+
+
+def _next(task: TaskState, needs: tuple[str, ...], current: bool) -> Standing:
+    if task.working or task.setback or not task.submitted:
+        status = "fixing" if task.setback else "implementing" if task.working else "queued"
+        return Standing(status, needs, "implement")
+    if not (current and task.tested and task.checked and task.checked.patch == task.submitted.patch):
+        return Standing("checking", needs, "check")
+    if not task.accepted:
+        return Standing("reviewing", needs, "review")
+    return Standing("landing", needs, why=f"after {', '.join(needs)}") if needs else Standing("landing", needs, "land")
+
+
+def unlanded_below(state: State, id: str) -> list[str]:
+    """The unlanded tasks that `id` builds on, directly or not, dependencies first."""
+    found = standings(state)
+    below = set(found[id].needs)
+    for other in reversed(found):
+        if other in below:
+            below.update(found[other].needs)
+    return [other for other in found if other in below]
+
+
+def inspected(state: State) -> bool:
+    return bool(state.inspected and (state.inspected.head, state.inspected.digest) == (state.head, state.digest))
+
+
+def phase(state: State) -> Phase:
+    if state.closed:
+        return "closed"
+    if state.needs_planner:
+        return "plan"
+    if not state.plan_approved:
+        return "gate 1"
+    for id, standing in standings(state).items():
+        if standing.action:
+            origin = state.tasks[id].origin
+            return "review" if origin == "review" else "critic" if origin == "critic" else "implement"
+    if not inspected(state):
+        return "review"
+    if state.stalled or not state.built or (state.inspected and state.inspected.problem):
+        return "gate 2"
+    return "review" if not state.passed("review") else "critic" if not state.passed("critic") else "gate 2"
+
+
+def objections(state: State) -> list[str]:
+    """Why the branch cannot be called ready. Empty only when everything has passed on the present head."""
+    if state.closed:
+        return [] if state.closed.how == "merged" else [f"The run was {state.closed.how}."]
+    reasons = [f"Task {id}: {task.stuck}" for id, task in state.tasks.items() if task.stuck and not task.finished]
+    if state.stalled:
+        reasons.append(state.stalled.reason)
+    if state.inspected and inspected(state) and state.inspected.problem:
+        reasons.append(f"The whole branch fails its check: {state.inspected.problem}")
+    now = phase(state)
+    if now != "gate 2":
+        return [state.halt.reason, *reasons] if state.halt else reasons or [f"The run is unfinished, at {now}."]
+    if not reasons and not (state.built and all(state.passed(step) for step in JUDGE_OF)):
+        reasons.append("Nothing was built.")
+    return reasons
+
+
+def verdict(state: State) -> Literal["ready", "attention", "waiting"]:
+    if phase(state) == "gate 1" and not state.halt:
+        return "waiting"
+    return "attention" if objections(state) else "ready"
+
+
+def finished(state: State) -> bool:
+    return bool(state.closed) or verdict(state) == "ready"

@@ -1,0 +1,193 @@
+"""The state of a run. Only the fold changes it."""
+
+import hashlib
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from orchestrator.journal import events as ev
+from orchestrator.records import (
+    CheckRun,
+    Commands,
+    Finding,
+    Judge,
+    Origin,
+    Patch,
+    Plan,
+    Proof,
+    Ruling,
+    Task,
+    Usage,
+    Verdict,
+)
+from orchestrator.settings import Settings
+
+JUDGE_OF: dict[str, Judge] = {"review": "final-reviewer", "critic": "critic"}
+
+
+@dataclass
+class AgentState:
+    """One conversation. `turns` and `strikes` count from the latest question."""
+
+    opening: ev.AgentStarted
+    messages: list[dict[str, Any]] = field(default_factory=list)
+    answers: dict[str, dict[str, Any] | None] = field(default_factory=dict)
+    pending: list[dict[str, Any]] = field(default_factory=list)
+    stop_reason: str = ""  # of the latest reply, until something answers it
+    turns: int = 0
+    strikes: int = 0
+    usage: Usage = field(default_factory=Usage)
+    spans: list[tuple[float, float]] = field(default_factory=list)
+
+
+@dataclass
+class FindingState:
+    id: str
+    finding: Finding
+    judge: Judge
+    task: str
+    status: Literal["open", "fixed", "refuted", "waived"] = "open"
+    challenge: str = ""
+    reason: str = ""
+
+    @property
+    def blocks(self) -> bool:
+        return self.status == "open" and self.finding.blocks
+
+
+@dataclass
+class TaskState:
+    task: Task
+    origin: Origin
+    history: list[ev.Event] = field(default_factory=list)
+    agents: list[str] = field(default_factory=list)
+    findings: list[FindingState] = field(default_factory=list)
+    granted: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    version: int = 0  # grows whenever the task's evidence does
+    attempt: int = 0  # grows when a person restarts its ceilings
+    rounds: int = 0  # times that an implementer was set to work
+    assigned: ev.Assigned | None = None  # the latest of this attempt
+    working: bool = False  # that assignment has no submission yet
+    unsaved: str = ""  # the worktree's base, while it may hold more than `draft`
+    draft: Patch | None = None
+    submitted: ev.Submitted | None = None
+    tested: ev.Tested | None = None
+    checked: ev.Checked | None = None
+    verdict: Verdict | None = None
+    setback: ev.SetBack | None = None
+    waiver: str = ""
+    waived_tests: bool = False
+    deferred: bool = False
+    stuck: str = ""
+    skipped: str = ""
+    landed: str = ""
+
+    @property
+    def finished(self) -> bool:
+        return bool(self.landed or self.skipped)
+
+    @property
+    def blockers(self) -> list[FindingState]:
+        return [finding for finding in self.findings if finding.blocks]
+
+    @property
+    def reviewed(self) -> bool:
+        return bool(self.verdict and self.submitted and self.verdict.subject == self.submitted.patch.commit)
+
+    @property
+    def accepted(self) -> bool:
+        return bool(self.waiver) or (self.reviewed and not self.blockers)
+
+    @property
+    def proof(self) -> Proof | None:
+        return self.tested.proof if self.tested else None
+
+
+@dataclass
+class State:
+    start: ev.Started
+    settings: Settings
+    head: str
+    started_at: float
+    updated_at: float
+    seq: int = 0
+    prepared: ev.Prepared | None = None
+    planned: ev.Planned | None = None
+    approvals: dict[str, ev.Approved] = field(default_factory=dict)
+    wishes: list[str] = field(default_factory=list)
+    wishes_planned: int = 0
+    tasks: dict[str, TaskState] = field(default_factory=dict)  # dependencies first
+    agents: dict[str, AgentState] = field(default_factory=dict)
+    checks: dict[str, CheckRun] = field(default_factory=dict)
+    check_times: list[tuple[ev.CheckRan, float]] = field(default_factory=list)
+    cached: dict[tuple[str, str], CheckRun] = field(default_factory=dict)
+    findings: dict[str, FindingState] = field(default_factory=dict)
+    rulings: list[Ruling] = field(default_factory=list)
+    verdicts: list[Verdict] = field(default_factory=list)  # on the whole branch
+    inspected: ev.Inspected | None = None
+    adopted: list[str] = field(default_factory=list)
+    attempt: int = 0  # grows when a person restarts the ceilings of the steps
+    judged_before: int = 0  # how many verdicts came before this attempt
+    fixed_once: bool = False  # this attempt has had its wave of fixes
+    answered: int = 0  # how many verdicts had been given when tasks were last added for one
+    step_notes: list[str] = field(default_factory=list)
+    stalled: ev.Stalled | None = None
+    waived_steps: dict[str, str] = field(default_factory=dict)  # step to the head it was waived at
+    halt: ev.Halted | None = None
+    closed: ev.Closed | None = None
+    usd: float = 0.0
+
+    @property
+    def plan(self) -> Plan | None:
+        return self.planned.plan if self.planned else None
+
+    @property
+    def commands(self) -> Commands:
+        """The user's choice beats the plan's, which beats what was detected."""
+        if self.settings.review_only:
+            return Commands(mode="review")
+        if self.settings.smoke:
+            return Commands(mode="smoke", test=self.settings.smoke)
+        proposed = self.plan.test_command if self.plan else ""
+        detected = self.prepared.detected if self.prepared else ""
+        return Commands(mode="tests", test=self.settings.test or proposed or detected)
+
+    @property
+    def digest(self) -> str:
+        """What an approval at gate 1 binds to."""
+        plan = self.plan.model_dump_json() if self.plan else ""
+        return hashlib.sha256(f"{plan}{self.commands.model_dump_json()}{self.settings.sandbox}".encode()).hexdigest()
+
+    @property
+    def begun(self) -> bool:
+        return any(task.rounds for task in self.tasks.values())
+
+    @property
+    def needs_planner(self) -> bool:
+        return self.plan is None or self.wishes_planned < len(self.wishes)
+
+    @property
+    def plan_approved(self) -> bool:
+        approval = self.approvals.get("plan")
+        return bool(approval and approval.subject == self.digest and (self.begun or not self.needs_planner))
+
+    @property
+    def built(self) -> bool:
+        """Every task has landed or was skipped, and something is on the branch."""
+        done = all(task.finished for task in self.tasks.values())
+        return done and not self.needs_planner and self.head != self.start.base
+
+    def last_verdict(self, judge: Judge) -> Verdict | None:
+        return next((verdict for verdict in reversed(self.verdicts) if verdict.judge == judge), None)
+
+    def verdicts_this_attempt(self, judge: Judge) -> list[Verdict]:
+        return [verdict for verdict in self.verdicts[self.judged_before :] if verdict.judge == judge]
+
+    def blockers(self, judge: Judge) -> list[FindingState]:
+        return [finding for finding in self.findings.values() if finding.judge == judge and finding.blocks]
+
+    def passed(self, step: str) -> bool:
+        """The `review` or `critic` step has nothing against the present head."""
+        verdict = self.last_verdict(JUDGE_OF[step])
+        fresh = bool(verdict and verdict.subject == self.head)
+        return self.waived_steps.get(step) == self.head or (fresh and not self.blockers(JUDGE_OF[step]))

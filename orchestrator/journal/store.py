@@ -1,0 +1,91 @@
+"""The journal on disk. Any process may append; each folds what all have written."""
+
+import json
+import sqlite3
+import time
+import weakref
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from orchestrator.errors import BadInput
+from orchestrator.journal import events as ev
+from orchestrator.journal.fold import apply
+from orchestrator.journal.secrets import redactor
+from orchestrator.journal.state import State
+
+FORMAT = 1
+
+
+def _connect(path: Path) -> sqlite3.Connection:
+    db = sqlite3.connect(path, timeout=30, isolation_level=None, check_same_thread=False)
+    db.execute("PRAGMA synchronous = NORMAL")
+    return db
+
+
+def _insert(db: sqlite3.Connection, event: ev.Event, redact: Callable[[str], str]) -> None:
+    row = (time.time(), type(event).__name__, redact(event.model_dump_json()))
+    db.execute("INSERT INTO events (at, kind, data) VALUES (?, ?, ?)", row)
+
+
+class Journal:
+    """One run's events, and `state`, their fold. Use an instance from one thread at a time."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.listeners: list[Callable[[ev.Event], None]] = []
+        self._redact = redactor()
+        try:
+            self._db = _connect(path)
+            weakref.finalize(self, self._db.close)
+            if self._db.execute("PRAGMA user_version").fetchone()[0] > FORMAT:
+                raise BadInput(f"{path} was written by a newer Buildbook; upgrade to open it.")
+            at, data = self._db.execute("SELECT at, data FROM events WHERE seq = 1").fetchone()
+        except sqlite3.DatabaseError as error:
+            raise BadInput(f"The journal {path} cannot be read ({error}); move its folder away.") from None
+        start = ev.Started.model_validate_json(data)
+        self.state = State(start, start.settings, start.base, at, at, seq=1)
+        self.refresh()
+
+    @classmethod
+    def create(cls, path: Path, start: ev.Started, *events: ev.Event) -> "Journal":
+        """Write a new journal; it appears at `path` whole or not at all."""
+        path.parent.mkdir(parents=True, mode=0o700)
+        db = _connect(draft := path.with_suffix(".new"))
+        db.execute(f"PRAGMA user_version = {FORMAT}")
+        db.execute("PRAGMA journal_mode = WAL")
+        db.execute("CREATE TABLE events (seq INTEGER PRIMARY KEY, at REAL, kind TEXT, data TEXT)")
+        for event in (start, *events):
+            _insert(db, event, redactor())
+        db.close()
+        return cls(draft.rename(path))
+
+    def refresh(self) -> State:
+        """Fold whatever was appended since the last look, here or by another process."""
+        query = "SELECT seq, at, kind, data FROM events WHERE seq > ? ORDER BY seq"
+        for seq, at, kind, data in self._db.execute(query, (self.state.seq,)).fetchall():
+            event = getattr(ev, kind).model_validate(json.loads(data))
+            apply(self.state, event, at)
+            self.state.seq = seq
+            for listener in self.listeners:
+                listener(event)
+        return self.state
+
+    @contextmanager
+    def deciding(self) -> Iterator[State]:
+        """Hold off other writers, so that what is appended inside rests on the latest state."""
+        if self._db.in_transaction:
+            yield self.state
+            return
+        self._db.execute("BEGIN IMMEDIATE")
+        try:
+            yield self.refresh()
+        finally:
+            self._db.execute("COMMIT")  # what was appended has been folded, so it cannot be taken back
+
+    def append(self, *events: ev.Event) -> None:
+        """Store the events together. Secrets are taken out first, so the state never holds one."""
+        with self.deciding():
+            for event in events:
+                _insert(self._db, event, self._redact)
+            self.refresh()

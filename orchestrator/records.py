@@ -1,0 +1,202 @@
+"""The values that cross package borders. Field descriptions are read by models, as `submit` schemas."""
+
+import heapq
+from collections.abc import Sequence
+from graphlib import TopologicalSorter
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic.json_schema import SkipJsonSchema
+
+_Word = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
+_Several = BeforeValidator(lambda value: [value] if isinstance(value, str | int) else value)
+
+Lines = Annotated[tuple[str, ...], _Several]
+Tier = Annotated[Literal["mechanical", "standard", "capable"], _Word]
+Kind = Annotated[Literal["feature", "fix", "refactor", "test", "chore"], _Word]
+Severity = Annotated[Literal["critical", "important", "minor"], _Word]
+Outcome = Annotated[Literal["pass", "fail"], _Word]
+Origin = Literal["plan", "wish", "review", "critic"]
+Judge = Literal["reviewer", "final-reviewer", "critic"]
+
+
+class Record(BaseModel):
+    """A frozen value. In input, `null` stands for a field's default."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True, coerce_numbers_to_str=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _drop_nulls(cls, data: Any) -> Any:
+        return {key: value for key, value in data.items() if value is not None} if isinstance(data, dict) else data
+
+
+def explain(error: ValidationError) -> str:
+    """Name the first few wrong fields on one line."""
+    return "; ".join(
+        f"{''.join(f'[{part}]' if isinstance(part, int) else f'.{part}' for part in wrong['loc']).lstrip('.')}: "
+        f"{wrong['msg']}".lstrip(": ")
+        for wrong in error.errors()[:3]
+    )
+
+
+class Ruling(Record):
+    """A choice made without asking anyone."""
+
+    what: str = Field(description="The choice that you made.")
+    why: str = ""
+    cost_if_wrong: str = Field("", description="What it would take to undo, or what would break.")
+    risk: Annotated[Literal["high", "medium", "low"], _Word] = Field("low", description="How large that cost is.")
+    task: SkipJsonSchema[str] = ""
+
+
+class Task(Record):
+    """One unit of work: one implementer, one review, one commit."""
+
+    model_config = ConfigDict(extra="allow")
+
+    id: str = Field(description="Short and unique: letters, digits, - and _.")
+    title: str = Field("", description="One imperative line; it becomes the commit subject.")
+    spec: str = Field("", description="What to build, complete enough for someone who sees no other task.")
+    files: Lines = Field((), description="Paths or globs (* and **) that it creates, changes or deletes, tests too.")
+    depends_on: Lines = Field((), description="Ids of the tasks whose code it needs.")
+    tier: Tier = "standard"
+    kind: Kind = "feature"
+    uses: Lines = Field((), description="Exact signatures that it calls from other tasks or existing code.")
+    exposes: Lines = Field((), description="Exact signatures that it must provide.")
+    acceptance: Lines = Field((), description="Observable results, each of which a test can assert.")
+    after: SkipJsonSchema[Lines] = ()  # those of `depends_on` that are there only because a file is shared
+
+    @property
+    def headline(self) -> str:
+        return (self.title.strip() or self.spec.strip() or self.id).splitlines()[0][:100]
+
+
+def in_sequence(tasks: Sequence[Task]) -> list[Task]:
+    """Dependencies first, and otherwise as listed."""
+    place = {task.id: n for n, task in enumerate(tasks)}
+    sorter = TopologicalSorter({n: [place[d] for d in task.depends_on if d in place] for n, task in enumerate(tasks)})
+    sorter.prepare()
+    ready: list[int] = []
+    sequence = []
+    while sorter.is_active():
+        for n in sorter.get_ready():
+            heapq.heappush(ready, n)
+        sorter.done(first := heapq.heappop(ready))
+        sequence.append(tasks[first])
+    return sequence
+
+
+class Plan(Record):
+    """A short specification and a graph of tasks."""
+
+    model_config = ConfigDict(extra="allow")
+
+    goal: str = Field("", description="The goal in one line.")
+    spec: str = Field("", description="The design and the constraints that every task must keep. Plain text.")
+    test_command: str = Field("", description="Only when the brief asks for one, or the one it names is wrong.")
+    tasks: tuple[Task, ...]
+    rulings: tuple[Ruling, ...] = Field((), description="Questions you would have asked, and how you settled them.")
+
+
+class Commands(Record):
+    """What the coordinator runs to check a tree. Only `tests` can prove anything."""
+
+    mode: Literal["tests", "smoke", "review"]
+    test: str = ""
+
+
+class Finding(Record):
+    """Something that a judge holds against the work."""
+
+    severity: Severity
+    title: str = Field("", description="What is wrong, in one line.")
+    detail: str = Field("", description="The input or situation that shows it, and what should happen instead.")
+    file: str = ""
+    line: int = Field(0, description="In the new version of the file.")
+
+    @property
+    def blocks(self) -> bool:
+        return self.severity != "minor"
+
+
+class Settlement(Record):
+    """A judge's decision on an earlier finding."""
+
+    id: str = Field(description="The finding's id, such as F2.")
+    outcome: Annotated[Literal["fixed", "refuted", "stands"], _Word]
+    reason: str = ""
+
+
+class Challenge(Record):
+    """A fixer's case that a finding is wrong."""
+
+    id: str = Field(description='The finding\'s id, such as F2, or "proof".')
+    evidence: str = Field(description="What the judge can check: a command and its output, a file and line.")
+
+
+class Verdict(Record):
+    """What a judge said of `subject`: a task's submitted commit, or the branch's head."""
+
+    judge: Judge
+    task: str = ""
+    subject: str
+    outcomes: dict[str, Outcome]
+    summary: str = ""
+    findings: tuple[Finding, ...] = ()
+    settled: tuple[Settlement, ...] = ()
+    gaps: tuple[Task, ...] = ()
+
+
+class Patch(Record):
+    """The change from `base` to `commit`. It keeps its identity when it is replayed elsewhere."""
+
+    base: str
+    commit: str
+
+
+class Submission(Record):
+    """An implementer's report. It is recorded, and counts as no check."""
+
+    status: Annotated[Literal["done", "done_with_concerns", "needs_context", "blocked"], _Word]
+    summary: str = Field("", description="What you did; or what stops you, and what would unblock you.")
+    concerns: Lines = Field((), description="Doubts that the owner should hear before merging.")
+    challenges: tuple[Challenge, ...] = Field((), description="Findings that you hold to be wrong.")
+    rulings: tuple[Ruling, ...] = Field((), description="Questions you would have asked, and how you settled them.")
+    left_for_owner: Lines = Field((), description="Destructive or external steps that are needed and were not taken.")
+
+
+class CheckRun(Record):
+    """One command on one tree. `passed` is None when the runner gave only an exit status."""
+
+    id: str
+    tree: str
+    command: str
+    exit_status: int
+    timed_out: bool = False
+    output: str
+    seconds: float
+    passed: int | None = None
+    failed: tuple[str, ...] = ()
+
+
+class Proof(Record):
+    """Whether a patch's tests pin it. `red` is the id of the check run without the patch's code."""
+
+    result: Literal["proven", "nothing to prove", "inconclusive", "refuted"]
+    reason: str
+    red: str = ""
+
+
+class Usage(Record):
+    """Tokens, dollars and time. `input` leaves out cached tokens, as the API does."""
+
+    input: int = 0
+    output: int = 0
+    cache_read: int = 0
+    cache_write: int = 0
+    usd: float = 0.0
+    seconds: float = 0.0
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(**{name: value + getattr(other, name) for name, value in self})

@@ -1,0 +1,17 @@
+"""Git, worktrees, and running a command in one."""
+
+from orchestrator.workspace.commands import Finished, Policy, run_command, sandbox_works, shorten
+from orchestrator.workspace.repository import Repository, off_loop
+from orchestrator.workspace.worktrees import Worktree, Worktrees
+
+__all__ = [
+    "Finished",
+    "Policy",
+    "Repository",
+    "Worktree",
+    "Worktrees",
+    "off_loop",
+    "run_command",
+    "sandbox_works",
+    "shorten",
+]

@@ -1,0 +1,197 @@
+"""The user's repository. Everything here blocks, and nothing but `fast_forward` touches their checkout."""
+
+import asyncio
+import os
+import shutil
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+from typing import ParamSpec, TypeVar
+
+from orchestrator.errors import Attention, BadInput
+from orchestrator.records import Patch
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+OLDEST_GIT = (2, 38)  # for `merge-tree --write-tree`
+_NOBODY = {
+    f"GIT_{who}_{what}": value
+    for who in ("AUTHOR", "COMMITTER")
+    for what, value in (("NAME", "Buildbook"), ("EMAIL", "buildbook@localhost"))
+}
+# With a fixed date, the same tree on the same parent is always the same commit.
+_TIMELESS = _NOBODY | {f"GIT_{who}_DATE": "2000-01-01T00:00:00Z" for who in ("AUTHOR", "COMMITTER")}
+_CONFIG = ("core.quotePath=false", "core.fsmonitor=false", "gc.auto=0", "maintenance.auto=false")
+
+
+async def off_loop(work: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+    """Run blocking `work` in a thread. Cancelling waits for it, so that nothing is left half written."""
+    running = asyncio.ensure_future(asyncio.to_thread(work, *args, **kwargs))
+    try:
+        return await asyncio.shield(running)
+    except asyncio.CancelledError:
+        with suppress(Exception):
+            await running
+        raise
+
+
+class GitFailed(Attention):
+    pass
+
+
+class Repository:
+    def __init__(self, folder: Path | str, *, create: bool = False) -> None:
+        if not shutil.which("git"):
+            raise BadInput("Git is not installed; install git 2.38 or newer.")
+        self.root = Path(folder).expanduser().resolve()
+        self._trees: dict[str, str] = {}
+        if not self.root.is_dir():
+            raise BadInput(f"{self.root} is not a folder; name a git repository with --repo.")
+        if create:
+            self.git("init", "--initial-branch=main")
+        status, top, error = self.attempt("rev-parse", "--show-toplevel")
+        if status and "not a git repository" not in error:
+            raise BadInput(f"Git cannot work in {self.root} ({' '.join(error.split())}); use an ordinary checkout.")
+        if status:
+            raise BadInput(f"{self.root} is not in a git repository; run `git init` there, or name one with --repo.")
+        self.root = Path(top)
+
+    def attempt(
+        self, *args: str, env: Mapping[str, str] | None = None, cwd: Path | None = None
+    ) -> tuple[int, str, str]:
+        """Run git; give its exit status, output and errors."""
+        from git import Git  # late, because it fails to import where git is missing
+
+        status, output, error = Git(cwd or self.root).execute(
+            ["git", *(word for setting in _CONFIG for word in ("-c", setting)), *args],
+            env={"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0", "GIT_LITERAL_PATHSPECS": "1", **(env or {})},
+            with_extended_output=True,
+            with_exceptions=False,
+            stdout_as_string=False,
+        )
+        return status, output.decode(errors="replace"), error
+
+    def git(self, *args: str, env: Mapping[str, str] | None = None, cwd: Path | None = None) -> str:
+        status, output, error = self.attempt(*args, env=env, cwd=cwd)
+        if status:
+            raise GitFailed(f"Git failed ({' '.join((error or output).split())[:500]}); mend that and run again.")
+        return output
+
+    def require_recent_git(self) -> None:
+        version = self.git("version").split()[2]
+        if tuple(map(int, version.split(".")[:2])) < OLDEST_GIT:
+            raise BadInput(f"Git {version} is too old; install git 2.38 or newer.")
+
+    @cached_property
+    def git_dir(self) -> Path:
+        return Path(self.git("rev-parse", "--absolute-git-dir"))
+
+    @cached_property
+    def common_dir(self) -> Path:
+        return Path(self.git("rev-parse", "--path-format=absolute", "--git-common-dir"))
+
+    @cached_property
+    def object_format(self) -> str:
+        return self.git("rev-parse", "--show-object-format")
+
+    @cached_property
+    def _identity(self) -> dict[str, str]:
+        return _NOBODY if any(self.attempt("var", f"GIT_{who}_IDENT")[0] for who in ("AUTHOR", "COMMITTER")) else {}
+
+    def resolve(self, name: str) -> str:
+        """The commit that `name` stands for, or ""."""
+        return self.attempt("rev-parse", "--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}")[1]
+
+    def current_branch(self) -> str:
+        return self.git("branch", "--show-current")
+
+    def head_or_root(self) -> str:
+        """HEAD; or, where nothing was ever committed, an empty commit to build on."""
+        if head := self.resolve("HEAD"):
+            return head
+        return self.commit(self.git("hash-object", "-w", "-t", "tree", os.devnull), [], "Start the repository")
+
+    def dirty_files(self) -> list[str]:
+        return [entry[3:] for entry in self.git("status", "--porcelain", "--no-renames", "-z").split("\0") if entry]
+
+    def checked_out_at(self, branch: str) -> str:
+        """The checkout that has `branch` as its current branch, or ""."""
+        return self.git("for-each-ref", "--format=%(worktreepath)", f"refs/heads/{branch}")
+
+    def is_ancestor(self, older: str, newer: str) -> bool:
+        return self.attempt("merge-base", "--is-ancestor", older, newer)[0] == 0
+
+    def tree(self, commit: str) -> str:
+        if commit not in self._trees:
+            self._trees[commit] = self.git("rev-parse", f"{commit}^{{tree}}")
+        return self._trees[commit]
+
+    def files(self, commit: str) -> list[str]:
+        return self.git("ls-tree", "-r", "--name-only", "-z", commit).split("\0")[:-1]
+
+    def changes(self, patch: Patch) -> dict[str, str]:
+        """Each changed path, with A, M, T or D."""
+        words = self.git("diff-tree", "-r", "--name-status", "-z", patch.base, patch.commit).split("\0")[:-1]
+        return dict(zip(words[1::2], words[::2], strict=True))
+
+    def diff(self, old: str, new: str) -> str:
+        return self.git("diff-tree", "-r", "-p", "-M", "--no-ext-diff", "--no-textconv", old, new)
+
+    def commit(self, tree: str, parents: Sequence[str], message: str) -> str:
+        """A commit for the user's history, in their name."""
+        return self._commit(tree, parents, message.replace("\0", ""), self._identity)
+
+    def scratch_commit(self, tree: str, parent: str, message: str = "Work in progress") -> str:
+        return self._commit(tree, [parent], message, _TIMELESS)
+
+    def _commit(self, tree: str, parents: Sequence[str], message: str, env: Mapping[str, str]) -> str:
+        commit = self.git("commit-tree", tree, *(word for p in parents for word in ("-p", p)), "-m", message, env=env)
+        self._trees[commit] = tree
+        return commit
+
+    def merge(self, ours: str, theirs: str) -> tuple[str, list[str]]:
+        """The merged tree, and the paths in it that hold conflicts."""
+        status, output, error = self.attempt("merge-tree", "--write-tree", "--name-only", "-z", ours, theirs)
+        if status > 1 or not output:
+            raise GitFailed(f"Git cannot merge the work ({' '.join(error.split())}); mend that and run again.")
+        tree, *conflicts = output.split("\0\0")[0].strip("\0").split("\0")
+        return tree, conflicts or (["(renamed folders)"] if status else [])
+
+    def replay(self, patch: Patch, onto: str) -> tuple[str, list[str]]:
+        """The tree of `onto` with `patch` applied, and the paths that conflict."""
+        if self.tree(patch.base) == self.tree(onto):
+            return self.tree(patch.commit), []
+        return self.merge(self.scratch_commit(self.tree(onto), patch.base), patch.commit)
+
+    def part_of(self, patch: Patch, paths: Sequence[str]) -> str:
+        """A commit on the patch's base that holds only its changes to `paths`."""
+        with tempfile.TemporaryDirectory() as folder:
+            env = {"GIT_INDEX_FILE": f"{folder}/index"}
+            self.git("read-tree", patch.base, env=env)
+            if paths:
+                Path(folder, "paths").write_text("\0".join(paths))
+                listed = (f"--pathspec-from-file={folder}/paths", "--pathspec-file-nul")
+                self.git("restore", "--staged", f"--source={patch.commit}", *listed, env=env)
+            return self.scratch_commit(self.git("write-tree", env=env), patch.base)
+
+    def keep(self, run: str, name: str, commit: str) -> None:
+        """Put `commit` on a private ref, so that git never collects it."""
+        self.git("update-ref", f"refs/buildbook/{run}/{name}/{commit[:12]}", commit)
+
+    def move_branch(self, branch: str, new: str, old: str) -> None:
+        """Move `branch` only if it is still at `old` ("" for a new one)."""
+        self.git("update-ref", "-m", "buildbook", f"refs/heads/{branch}", new, old)
+
+    def fast_forward(self, commit: str) -> None:
+        """Move the user's checkout to `commit`, or change nothing."""
+        status, _, error = self.attempt("merge", "--ff-only", "--no-autostash", "--no-overwrite-ignore", commit)
+        if in_the_way := [line.strip() for line in error.splitlines() if status and line.startswith("\t")]:
+            raise Attention(
+                f"Nothing was merged, because your changes to {', '.join(in_the_way)} are in the way; "
+                "commit or stash them and merge again."
+            )
+        if status:
+            raise GitFailed(f"Nothing was merged, because git refused ({' '.join(error.split())}); mend that first.")

@@ -1,0 +1,145 @@
+"""Worktrees outside the repository, each with a git folder of its own.
+
+That folder borrows the user's objects and shares nothing else, so an agent's `git commit` or `git stash`
+reaches no one. The coordinator never reads it: it works through the user's git folder and a private index.
+"""
+
+import os
+import shutil
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from functools import cached_property
+from itertools import count
+from pathlib import Path
+
+from orchestrator.journal.secrets import is_secret
+from orchestrator.workspace.commands import Policy
+from orchestrator.workspace.repository import Repository, off_loop
+
+# What test runs leave behind; never part of a task's change, even where the repository does not ignore it.
+_LITTER = ("__pycache__/", "*.pyc", ".pytest_cache/", ".mypy_cache/", ".ruff_cache/", ".hypothesis/", ".coverage")
+_BORROWED = ("/.venv", "node_modules")
+_NOT_INHERITED = ("ANTHROPIC_", "CLAUDE_", "BUILDBOOK_", "GIT_", "JPY_", "JUPYTER_", "PYTEST_", "SSH_AUTH_SOCK")
+
+
+class Worktree:
+    def __init__(self, owner: "Worktrees", folder: Path) -> None:
+        self._owner, self._repo, self._folder = owner, owner.repo, folder
+        self.path = folder / "tree"
+        self.scratch = folder / "tmp"
+        self._index = folder / "index"
+
+    @property
+    def exists(self) -> bool:
+        return self._index.exists() and self.path.exists()
+
+    @property
+    def policy(self) -> Policy:
+        """Commands here see the user's environment without its secrets, and import this worktree's code."""
+        env = {k: v for k, v in os.environ.items() if not is_secret(k) and not k.startswith(_NOT_INHERITED)}
+        sources = [self.path / "src"] if not (self.path / "src/__init__.py").exists() else []
+        env |= {
+            "PATH": self._owner.search_path,
+            "PYTHONPATH": os.pathsep.join(map(str, filter(None, [*sources, self.path, env.get("PYTHONPATH")]))),
+            "PYTHONDONTWRITEBYTECODE": "1",  # bytecode is trusted by size and second, which a swapped file can match
+            "UV_NO_SYNC": "1",  # or uv would point the user's environment at this worktree
+            "TMPDIR": str(self.scratch),
+            "XDG_CACHE_HOME": str(self.scratch / "cache"),
+            "npm_config_cache": str(self.scratch / "npm"),
+            "npm_config_update_notifier": "false",
+            "CI": "1",
+            "NO_COLOR": "1",
+        }
+        env.pop("FORCE_COLOR", None)
+        return Policy(self.path, (self.path, self.scratch), env, self._owner.confined)
+
+    def _git(self, *args: str) -> str:
+        env = {"GIT_DIR": str(self._repo.git_dir), "GIT_WORK_TREE": str(self.path), "GIT_INDEX_FILE": str(self._index)}
+        config = (f"core.excludesFile={self._owner.excludes}", "core.sparseCheckout=false", "core.splitIndex=false")
+        self._index.with_suffix(".lock").unlink(missing_ok=True)  # left by a driver that was killed
+        return self._repo.git(*(word for setting in config for word in ("-c", setting)), *args, env=env, cwd=self.path)
+
+    def reset(self, commit: str, files: str = "", *, pristine: bool = False) -> None:
+        """Stand on `commit`, with the tree `files` as uncommitted work. `pristine` removes ignored files too."""
+        for folder in (self.path, self.scratch):
+            folder.mkdir(parents=True, exist_ok=True)
+        self._git("read-tree", "-u", "--reset", "--no-recurse-submodules", commit)
+        self._git("clean", "-ffdq", *(["-x", *(f"--exclude={name}" for name in _BORROWED)] if pristine else []))
+        self._make_git_folder(commit)
+        if files:
+            self._git("read-tree", "-u", "--reset", "--no-recurse-submodules", files)
+        self._borrow_dependencies()
+
+    def snapshot(self) -> str:
+        """The tree of everything here that is not ignored."""
+        self._git("add", "--all")
+        return self._git("write-tree")
+
+    def remove(self) -> None:
+        shutil.rmtree(self._folder, ignore_errors=True)
+
+    def _make_git_folder(self, commit: str) -> None:
+        own, shared = self.path / ".git", self._repo.common_dir
+        if own.is_symlink() or own.is_file():
+            own.unlink()
+        elif own.exists():
+            shutil.rmtree(own)
+        for folder in ("objects/info", "refs", "info"):
+            (own / folder).mkdir(parents=True)
+        (own / "HEAD").write_text(f"{commit}\n")
+        (own / "objects/info/alternates").write_text(f"{shared / 'objects'}\n")
+        (own / "config").write_text(
+            f"[core]\nrepositoryformatversion = 1\n[extensions]\nobjectformat = {self._repo.object_format}\n"
+        )
+        shutil.copy(self._owner.excludes, own / "info/exclude")
+        shutil.copy2(self._index, own / "index")
+        if (shared / "shallow").exists():
+            shutil.copy(shared / "shallow", own)
+
+    def _borrow_dependencies(self) -> None:
+        venv, modules = self._repo.root / ".venv", self._repo.root / "node_modules"
+        if venv.is_dir() and not os.path.lexists(self.path / ".venv"):
+            (self.path / ".venv").symlink_to(venv)
+        # A link would make workspace packages resolve to the user's checkout, and let tools write there.
+        if modules.is_dir() and not os.path.lexists(self.path / "node_modules"):
+            shutil.rmtree(copy := self._folder / "node_modules", ignore_errors=True)
+            shutil.copytree(modules, copy, symlinks=True).rename(self.path / "node_modules")
+
+
+class Worktrees:
+    """A run's worktrees: one for each task in progress, and spare ones for checks and judges."""
+
+    def __init__(self, repo: Repository, folder: Path, *, confined: bool) -> None:
+        self.repo, self.confined, self._folder = repo, confined, folder
+        self._lent: set[int] = set()
+        self.excludes = folder / "excludes"
+        default = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git/ignore")
+        theirs = Path(repo.attempt("config", "--path", "core.excludesFile")[1] or default)
+        folder.mkdir(exist_ok=True)
+        ours = "\n".join(("", *_LITTER, *_BORROWED, "")).encode()
+        self.excludes.write_bytes((theirs.read_bytes() if theirs.is_file() else b"") + ours)
+
+    @cached_property
+    def search_path(self) -> str:
+        """PATH for commands: the repository's own environment comes first."""
+        venv = self.repo.root / ".venv/bin"
+        return os.pathsep.join([str(venv)] * venv.is_dir() + os.get_exec_path())
+
+    def of_task(self, id: str) -> Worktree:
+        return Worktree(self, self._folder / f"task-{id}")
+
+    @asynccontextmanager
+    async def lend(self, commit: str) -> AsyncIterator[Worktree]:
+        """A clean worktree at `commit`. Whatever is done in it is thrown away."""
+        number = next(n for n in count() if n not in self._lent)
+        self._lent.add(number)
+        try:
+            worktree = Worktree(self, self._folder / f"spare-{number}")
+            await off_loop(worktree.reset, commit, pristine=True)
+            yield worktree
+        finally:
+            self._lent.discard(number)
+
+    def remove_spares(self) -> None:
+        for folder in self._folder.glob("spare-*"):
+            Worktree(self, folder).remove()

@@ -1,0 +1,73 @@
+"""The roles, as data, and the prompts that they are given."""
+
+import re
+from dataclasses import dataclass
+from typing import Annotated, Any, Generic, TypeVar
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from pydantic import Field
+
+from orchestrator.records import Finding, Kind, Outcome, Plan, Record, Settlement, Submission, Task
+from orchestrator.workspace import shorten
+
+R = TypeVar("R", bound=Record)
+
+_prompts = Environment(
+    loader=PackageLoader("orchestrator.agents", "prompts"),
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+
+
+def _quote(text: str, tag: str) -> str:
+    """`text` inside `tag`, which it cannot close."""
+    return "<{0}>\n{1}\n</{0}>".format(tag, re.sub(rf"</(?={tag}\s*>)", r"<\\/", text.rstrip(), flags=re.IGNORECASE))
+
+
+_prompts.filters |= {"quote": _quote, "shorten": shorten}
+
+
+def write(prompt: str, **values: Any) -> str:
+    """The Markdown template `prompt`, filled in."""
+    return _prompts.get_template(f"{prompt}.md").render(values).strip()
+
+
+class Judgement(Record):
+    summary: str = Field("", description="Two or three sentences for the owner: what you checked and what you found.")
+    findings: Annotated[tuple[Finding, ...], Field(description="New findings only.")] = ()
+    settled: tuple[Settlement, ...] = Field((), description="One entry for each open finding in your brief.")
+
+
+class TaskReview(Judgement):
+    spec_verdict: Outcome = Field(description="Does the change do all that the task asks, and no more?")
+    quality_verdict: Outcome = Field(description="Is it correct, honestly tested and fit to maintain?")
+    kind: Kind | None = Field(None, description="Only to correct the task's kind.")
+
+
+class BranchReview(Judgement):
+    verdict: Outcome
+
+
+class Critique(BranchReview):
+    verdict: Outcome = Field(description="Is the goal met?")
+    tasks: tuple[Task, ...] = Field((), description="New tasks that close the gaps. None when the verdict is pass.")
+
+
+@dataclass(frozen=True)
+class Role(Generic[R]):
+    """`name` is also its prompt's file and its request header."""
+
+    name: str
+    result: type[R]
+    tools: tuple[str, ...] = ("bash", "read_file")
+    tier: str = "capable"
+    effort: str = "high"
+
+
+PLANNER = Role("planner", Plan)
+IMPLEMENTER = Role("implementer", Submission, ("bash", "read_file", "write_file", "edit_file"), "standard", "medium")
+REVIEWER = Role("reviewer", TaskReview)
+FINAL_REVIEWER = Role("final-reviewer", BranchReview)
+CRITIC = Role("critic", Critique)

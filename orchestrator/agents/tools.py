@@ -1,0 +1,160 @@
+"""The tools that agents call. Each class is a tool's input; its docstring is what the model is told."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field
+
+from orchestrator.records import Record
+from orchestrator.workspace import Worktree, off_loop, run_command, shorten
+
+READ_LIMIT = 60_000
+LARGEST_FILE = 50_000_000
+
+
+class Refused(Exception):
+    """A tool call that did not take effect; the message tells the model why."""
+
+
+class Bash(Record):
+    """Run a command in a new bash shell at the root of the worktree. There is no input, nothing outlives the
+    call, and long output is cut in the middle. Keep temporary files in $TMPDIR."""
+
+    command: str
+    timeout: float = Field(300, gt=0, description="Seconds.")
+
+
+class ReadFile(Record):
+    """Read a text file of the worktree."""
+
+    path: str = Field(description="Relative to the worktree.")
+    first_line: int = Field(1, ge=1)
+    lines: int = Field(2000, ge=1)
+
+
+class WriteFile(Record):
+    """Create or replace a file, making its folders."""
+
+    path: str = Field(description="Relative to the worktree.")
+    content: str
+
+
+class EditFile(Record):
+    """Replace text in a file. `old` must match exactly, and in one place only unless `everywhere` is set."""
+
+    path: str = Field(description="Relative to the worktree.")
+    old: str = Field(min_length=1)
+    new: str
+    everywhere: bool = False
+
+
+TOOLS: dict[str, type[Record]] = {"bash": Bash, "read_file": ReadFile, "write_file": WriteFile, "edit_file": EditFile}
+
+
+@cache
+def definition(name: str, shape: type[Record], description: str = "") -> dict[str, Any]:
+    """A tool as the API takes it, with a flat schema that holds only what a model needs."""
+    schema = shape.model_json_schema()
+    shared = schema.pop("$defs", {})
+
+    def flat(node: dict[str, Any]) -> dict[str, Any]:
+        inner = shared[node["$ref"].rpartition("/")[2]] if "$ref" in node else node.get("anyOf", [{}])[0]
+        node = inner | node
+        kept = {key: node[key] for key in ("type", "enum", "description", "required") if key in node}
+        if node.get("default"):
+            kept["default"] = node["default"]
+        if "items" in node:
+            kept["items"] = flat(node["items"])
+        if "properties" in node:
+            kept.pop("description", None)
+            kept["properties"] = {key: flat(value) for key, value in node["properties"].items()}
+        return kept
+
+    described = description or " ".join(str(shape.__doc__).split())
+    return {"name": name, "description": described, "input_schema": flat(schema)}
+
+
+@dataclass(frozen=True)
+class Toolbox:
+    """Runs tools in one worktree. `claim` raises `Refused` for a path that the agent may not write."""
+
+    worktree: Worktree
+    longest_command: float
+    claim: Callable[[str], None] = lambda path: None
+
+    async def use(self, call: Record) -> str:
+        try:
+            match call:
+                case Bash():
+                    return await self._bash(call)
+                case ReadFile():
+                    return await off_loop(_read, self._locate(call.path), call)
+                case WriteFile():
+                    return await off_loop(_write, self._writable(call.path), call.content)
+                case EditFile():
+                    edited = await off_loop(_edit, self._locate(call.path), call)
+                    return await off_loop(_write, self._writable(call.path), edited)
+        except UnicodeError:
+            raise Refused("That file is not UTF-8 text; use bash for it.") from None
+        except (OSError, ValueError, RuntimeError) as error:
+            raise Refused(f"{getattr(error, 'strerror', None) or error}.") from None
+        raise TypeError(call)
+
+    async def _bash(self, call: Bash) -> str:
+        done = await run_command(call.command, self.worktree.policy, min(call.timeout, self.longest_command))
+        ending = f"killed after {done.seconds:.0f} seconds" if done.timed_out else f"exit status {done.exit_status}"
+        return f"{done.output.rstrip()}\n[{ending}]".lstrip("\n")
+
+    def _locate(self, path: str) -> Path:
+        file = (self.worktree.path / path).resolve()
+        if not file.is_relative_to(self.worktree.path):
+            raise Refused(f"{path} is outside the worktree; give a path relative to its root.")
+        if ".git" in (part.lower() for part in file.relative_to(self.worktree.path).parts):
+            raise Refused("Git's own files are not yours to read or write.")
+        if file.exists() and not file.is_file():
+            raise Refused(f"{path} is not a file; list a folder with bash.")
+        if file.exists() and file.stat().st_size > LARGEST_FILE:
+            raise Refused(f"{path} is larger than 50 MB; use bash for it.")
+        return file
+
+    def _writable(self, path: str) -> Path:
+        file = self._locate(path)
+        self.claim(file.relative_to(self.worktree.path).as_posix())
+        return file
+
+
+def _read(file: Path, call: ReadFile) -> str:
+    with file.open(encoding="utf-8") as stream:
+        lines = stream.readlines()
+    end = call.first_line - 1 + call.lines
+    text = shorten("".join(lines[call.first_line - 1 : end]), READ_LIMIT, "; ask for fewer lines")
+    more = f"\n[{len(lines) - end} more lines, from first_line {end + 1}]" if len(lines) > end else ""
+    return text + more or f"[nothing there: the file has {len(lines)} lines]"
+
+
+def _edit(file: Path, call: EditFile) -> str:
+    text, old, new = file.read_bytes().decode(), call.old, call.new
+    if "\r\n" in text and (old not in text or "\n" not in old):
+        old, new = _with_crlf(old), _with_crlf(new)
+    matches = text.count(old)
+    if not matches:
+        raise Refused("`old` is not in the file; read the file and copy the text exactly.")
+    if matches > 1 and not call.everywhere:
+        raise Refused(f"`old` is in the file {matches} times; include more of its surroundings, or set `everywhere`.")
+    return text.replace(old, new)
+
+
+def _write(file: Path, content: str) -> str:
+    before = file.read_bytes() if file.exists() else b""
+    if 0 < before.count(b"\r\n") == before.count(b"\n"):
+        content = _with_crlf(content)
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.write_bytes(content.encode())
+    return "Written."
+
+
+def _with_crlf(text: str) -> str:
+    return text.replace("\r\n", "\n").replace("\n", "\r\n")

@@ -1,0 +1,17 @@
+"""The `buildbook` command."""
+
+import sys
+
+from orchestrator.errors import BuildbookError
+
+
+def main() -> None:
+    from orchestrator.cli.commands import app
+
+    try:
+        app(prog_name="buildbook")
+    except BuildbookError as error:
+        from orchestrator.evidence.text import one_line
+
+        print(one_line(str(error), 2000), file=sys.stderr)
+        sys.exit(error.exit_status)

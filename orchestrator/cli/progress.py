@@ -1,0 +1,55 @@
+"""Live progress in the terminal, read from the journal while the notebook runs."""
+
+import signal
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TextIO
+
+from orchestrator.evidence import text
+from orchestrator.journal import Journal
+from orchestrator.journal import events as ev
+
+_INTERRUPTED = ev.Halted(reason="The run was interrupted, with its work kept; `buildbook run` resumes it.")
+
+
+@contextmanager
+def following(path: Path, stream: TextIO) -> Iterator[None]:
+    """Print what happens. The first SIGINT or SIGTERM stops the run in good order; a second, at once."""
+    journal, started, done = Journal(path), time.monotonic(), threading.Event()
+    halts: list[ev.Halted] = []
+
+    def show(event: ev.Event) -> None:
+        if isinstance(event, ev.Halted):
+            halts.append(event)
+        if line := text.progress(journal.state, event):
+            minutes, seconds = divmod(int(time.monotonic() - started), 60)
+            spent, (who, what) = text.usd(journal.state.usd), line
+            with suppress(OSError):  # a closed pipe is no reason to stop a build
+                print(f"{minutes:3}:{seconds:02} {spent:>7}  {who:14} {text.one_line(what)}", file=stream, flush=True)
+
+    def follow() -> None:
+        while not done.wait(0.1):
+            # A kernel that was still starting takes a halt for an old one, and resumes.
+            if not journal.refresh().halt and halts:
+                journal.append(halts[0])
+        journal.refresh()
+
+    def interrupt(*_: object) -> None:
+        if _INTERRUPTED in halts:
+            raise KeyboardInterrupt
+        halts.append(_INTERRUPTED)
+
+    journal.listeners.append(show)
+    before = {number: signal.signal(number, interrupt) for number in (signal.SIGINT, signal.SIGTERM)}
+    thread = threading.Thread(target=follow, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()
+        for number, handler in before.items():
+            signal.signal(number, handler)

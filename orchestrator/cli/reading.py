@@ -1,0 +1,78 @@
+"""The commands that only read."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from orchestrator.cli import options as o
+from orchestrator.errors import BadInput
+
+
+def status(
+    as_json: o.Json = False,
+    every: Annotated[bool, Option("--all", help="List every run of the repository.")] = False,
+    run: o.Run = "",
+    repo: o.Repo = o.HERE,
+) -> None:
+    """Show where a run stands, and what to do next."""
+    from orchestrator.evidence import text
+    from orchestrator.evidence.result import result
+    from orchestrator.journal import Journal
+    from orchestrator.journal.home import journals
+    from orchestrator.journal.lock import is_driven
+
+    latest = o.open_journal(repo, run)
+    shown = [Journal(path) for path in journals(Path(latest.state.start.repo))] if every else [latest]
+    runs = [(journal.state, is_driven(journal.path.parent)) for journal in shown]
+    if as_json:
+        results = [result(state) | {"running": driven} for state, driven in runs]
+        print(json.dumps(results if every else results[0], indent=2))
+    elif every:
+        for state, driven in runs:
+            print(f"{state.start.run}  {text.headline(state, driven=driven):22}  {text.one_line(state.start.goal, 70)}")
+    else:
+        print(text.status(latest.state, driven=runs[0][1]))
+        if (notebook := latest.path.with_name("build.ipynb")).exists():
+            print(f"\nNotebook: {notebook}")
+
+
+def report(
+    out: Annotated[
+        Path | None, Option(metavar="FILE", help="An .html or .md file.", show_default="in the run's folder")
+    ] = None,
+    markdown: Annotated[bool, Option("--markdown", help="Write Markdown, whatever the file's name.")] = False,
+    run: o.Run = "",
+    repo: o.Repo = o.HERE,
+) -> None:
+    """Write all the evidence of a run as one self-contained file, and print its path."""
+    from orchestrator.evidence.report import report
+
+    journal = o.open_journal(repo, run)
+    file = out or journal.path.with_name("report.md" if markdown else "report.html")
+    content = report(journal.state, markdown=markdown or file.suffix.lower() in (".md", ".markdown"))
+    try:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(content, "utf-8")
+    except OSError as error:
+        raise BadInput(f"{file} cannot be written ({error.strerror}); name another file with --out.") from None
+    print(file)
+
+
+def lint(file: Annotated[Path, Argument(help="A JSON plan.")], as_json: o.Json = False) -> None:
+    """Check a plan file, with no model."""
+    from orchestrator.evidence.text import one_line
+    from orchestrator.plans import lint_plan, order, read_plan
+
+    plan = read_plan(file)
+    if not (problems := lint_plan(plan)):
+        plan = plan.model_copy(update={"tasks": order(plan.tasks)})
+    if as_json:
+        print(json.dumps(plan.model_dump(mode="json") | {"problems": problems}, indent=2))
+    else:
+        for task in () if problems else plan.tasks:
+            after = f" (after {', '.join(task.depends_on)})" if task.depends_on else ""
+            print(one_line(f"{task.id}: {task.headline}{after}", 400))
+        print("\n".join(one_line(f"Problem: {problem}.", 400) for problem in problems) or "No problems.")
+    raise Exit(1 if problems else 0)

@@ -1,0 +1,1 @@
+"""A run's state as HTML, Markdown, text and plain records."""

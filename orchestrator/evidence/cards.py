@@ -1,0 +1,81 @@
+"""The evidence of each step as HTML, which reads the same live, saved, untrusted and in a report.
+
+Untrusted notebooks lose style sheets and inline SVG, so styles are inline and pictures are images.
+"""
+
+import base64
+import json
+import sys
+import time
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from orchestrator.evidence import diffs, pictures, result, text
+from orchestrator.evidence.forecast import forecast
+from orchestrator.journal import State, standing
+from orchestrator.workspace import shorten
+
+STEPS = ("start", "plan", "approve_plan", "implement", "review", "critic", "approve_result")
+
+_templates = Environment(
+    loader=PackageLoader("orchestrator.evidence"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+    extensions=["jinja2.ext.do"],
+)
+_templates.globals |= {
+    "diffs": diffs,
+    "pictures": pictures,
+    "result": result,
+    "standing": standing,
+    "forecast": forecast,
+    "headline": text.headline,
+}
+_templates.filters |= {
+    "usd": text.usd,
+    "duration": text.duration,
+    "one_line": text.one_line,
+    "shorten": lambda value, limit: shorten(value, limit, "; `buildbook report` has them"),
+    "base64": lambda value: base64.b64encode(value.encode()).decode(),
+    "json": lambda value: value if isinstance(value, str) else json.dumps(value, ensure_ascii=False),
+    "clock": lambda at: time.strftime("%Y-%m-%d %H:%M:%S UTC", time.gmtime(at)),
+    "extract": lambda key, mapping: mapping[key],
+    "kind": lambda event: type(event).__name__,
+}
+
+
+def environment() -> Environment:
+    """The templates, for views that add their own."""
+    return _templates
+
+
+class Cards:
+    """Renders one run. Unless `whole`, long text is shortened, more so the more tasks share the page."""
+
+    def __init__(self, state: State, *, whole: bool = False) -> None:
+        self.state, self._whole = state, whole
+        self._tasks: dict[str, tuple[object, Markup]] = {}
+
+    @property
+    def limit(self) -> int:
+        """Characters for one diff, output or transcript."""
+        return sys.maxsize if self._whole else max(600, min(40_000, 400_000 // max(1, len(self.state.tasks))))
+
+    def step(self, name: str, *, running: bool = False) -> str:
+        return self.render(f"{name}.html", running=running)
+
+    def task(self, id: str) -> Markup:
+        """Everything that happened to one task."""
+        entry = self.state.tasks[id]
+        version = (entry.task, entry.version, self.limit)
+        if id not in self._tasks or self._tasks[id][0] != version:
+            self._tasks[id] = version, Markup(self.render("task.html", entry=entry))
+        return self._tasks[id][1]
+
+    def render(self, template: str, **values: Any) -> str:
+        return _templates.get_template(template).render(state=self.state, cards=self, limit=self.limit, **values)

@@ -1,0 +1,53 @@
+"""A whole run as one self-contained file."""
+
+import re
+from typing import Any
+
+from markdownify import MarkdownConverter
+
+from orchestrator.evidence.cards import Cards
+from orchestrator.journal import State
+
+
+class _Markdown(MarkdownConverter):
+    """Markdown from the same templates as the HTML, so the two cannot disagree."""
+
+    def convert_figure(self, el: Any, text: str, parent_tags: set[str]) -> str:
+        return ""
+
+    def convert_code(self, el: Any, text: str, parent_tags: set[str]) -> str:
+        code = " ".join(el.get_text().split())  # a blank line would end the span
+        return f"{_fence(code, 1)} {code} {_fence(code, 1)}" if "`" in code else f"`{code}`"
+
+    def convert_div(self, el: Any, text: str, parent_tags: set[str]) -> str:
+        if level := el.get("aria-level"):
+            return f"\n\n{'#' * (int(level) - 1)} {' '.join(text.split())}\n\n"
+        return f"\n\n{text.strip()}\n\n"
+
+    def convert_summary(self, el: Any, text: str, parent_tags: set[str]) -> str:
+        return f"\n\n<summary>{el.get_text(' ', strip=True).translate(_ENTITIES)}</summary>\n\n"
+
+    def convert_details(self, el: Any, text: str, parent_tags: set[str]) -> str:
+        return f"\n\n<details>\n{text.strip()}\n\n</details>\n\n"
+
+    def convert_pre(self, el: Any, text: str, parent_tags: set[str]) -> str:
+        code = el.get_text().rstrip("\n")
+        fence = _fence(code, 3)
+        return f"\n\n{fence}{'diff' if 'bb-diff' in el.get('class', ()) else ''}\n{code}\n{fence}\n\n"
+
+
+_ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "\n": " ", "\r": " "})
+
+
+def _fence(code: str, shortest: int) -> str:
+    return "`" * max([shortest, *(len(run) + 1 for run in re.findall("`+", code))])
+
+
+def to_markdown(html: str) -> str:
+    markdown: str = _Markdown(heading_style="ATX", escape_misc=True, bullets="-").convert(html)
+    return f"{markdown.strip()}\n"
+
+
+def report(state: State, *, markdown: bool = False) -> str:
+    cards = Cards(state, whole=True)
+    return to_markdown(cards.render("everything.html")) if markdown else cards.render("report.html")

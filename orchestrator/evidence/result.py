@@ -1,0 +1,108 @@
+"""A run as plain data: `result.json`, and rows that are ready for a DataFrame."""
+
+from typing import Any
+
+from orchestrator.journal import State
+from orchestrator.journal.standing import objections, phase, standings, verdict
+from orchestrator.records import Ruling
+
+Row = dict[str, Any]
+_WORST_FIRST = ("critical", "important", "minor")
+_COSTLIEST_FIRST = ("high", "medium", "low")
+
+
+def task_rows(state: State) -> list[Row]:
+    found = standings(state)
+    return [
+        {
+            "id": id,
+            "status": found[id].status,
+            "title": task.task.headline,
+            "why": found[id].why,
+            "kind": task.task.kind,
+            "tier": task.task.tier,
+            "origin": task.origin,
+            "depends_on": list(task.task.depends_on),
+            "proof": task.proof.result if task.proof else None,
+            "waiver": task.waiver or None,
+            "fix_cycles": task.assigned.cycle if task.assigned else 0,
+            "commit": task.landed or None,
+            "cost_usd": round(sum(state.agents[name].usage.usd for name in task.agents), 6),
+        }
+        for id, task in state.tasks.items()
+    ]
+
+
+def finding_rows(state: State) -> list[Row]:
+    """Open findings first, the worst of them first."""
+    rows = [
+        {"id": entry.id, **entry.finding.model_dump()}
+        | {"status": entry.status, "judge": entry.judge, "task": entry.task}
+        | {"challenge": entry.challenge, "reason": entry.reason}
+        for entry in state.findings.values()
+    ]
+    return sorted(rows, key=lambda row: (row["status"] != "open", _WORST_FIRST.index(row["severity"])))
+
+
+def spend_rows(state: State) -> list[Row]:
+    """One row an agent."""
+    return [
+        {"agent": name, **agent.opening.model_dump(include={"role", "task", "model"}), **agent.usage.model_dump()}
+        for name, agent in state.agents.items()
+    ]
+
+
+def rulings(state: State) -> list[Ruling]:
+    everything = [*(state.plan.rulings if state.plan else ()), *state.rulings]
+    return sorted(everything, key=lambda ruling: _COSTLIEST_FIRST.index(ruling.risk))
+
+
+def unproven(state: State) -> list[str]:
+    """The tasks on the branch that no test was seen to pin, though one should."""
+    return [
+        id
+        for id, task in state.tasks.items()
+        if task.landed and not (task.proof and task.proof.result in ("proven", "nothing to prove"))
+    ]
+
+
+def next_steps(state: State) -> list[str]:
+    """The commands that move the run on from here."""
+    if state.closed:
+        return []
+    if verdict(state) == "ready":
+        return ["buildbook merge"]
+    if verdict(state) == "waiting":
+        return ["buildbook approve && buildbook run", 'buildbook revise "WHAT TO CHANGE" && buildbook run']
+    stuck = [(id, task) for id, task in state.tasks.items() if task.stuck and not task.finished][:1]
+    choices = []
+    for id, task in stuck:
+        choices += [f'retry {id} --note "TEXT"', f"skip {id}"]
+        choices += [f'waive {id} --reason "TEXT"'] if task.submitted and task.submitted.diff else []
+    if state.stalled:
+        choices.append(f"retry {state.stalled.step}")
+        choices += [f'waive {state.stalled.step} --reason "TEXT"'] if state.stalled.step != "plan" else []
+    if not choices and phase(state) != "gate 2":
+        return ["buildbook run"]
+    return [f"buildbook {choice} && buildbook run" for choice in (*choices, 'revise "WHAT TO CHANGE"')]
+
+
+def result(state: State) -> Row:
+    return {
+        "run": state.start.run,
+        "verdict": verdict(state),
+        "branch": state.start.branch,
+        "base": state.start.base,
+        "head": state.head,
+        "cost_usd": round(state.usd, 6),
+        "tasks": task_rows(state),
+        "findings": finding_rows(state),
+        "rulings": [ruling.model_dump() for ruling in rulings(state)],
+        "goal": state.start.goal,
+        "phase": phase(state),
+        "reasons": objections(state),
+        "unproven": unproven(state),
+        "plan_digest": state.digest if state.plan else None,
+        "merged": state.closed.commit or None if state.closed else None,
+        "scripted": state.settings.scripted,
+    }

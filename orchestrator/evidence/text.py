@@ -1,0 +1,104 @@
+"""A run in a terminal: where it stands, and one line for each thing that happens."""
+
+import re
+
+from orchestrator.evidence.result import finding_rows, next_steps, task_rows, unproven
+from orchestrator.journal import State
+from orchestrator.journal import events as ev
+from orchestrator.journal.standing import objections, phase, verdict
+
+
+def usd(amount: float) -> str:
+    return f"${amount:,.2f}" if amount >= 0.1 or not amount else f"${amount:.3f}"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{seconds:.1f} s" if seconds < 10 else f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+
+
+def printable(text: str) -> str:
+    """`text` without the characters that would steer a terminal."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "", text)
+
+
+def one_line(text: str, limit: int = 160) -> str:
+    line = " ".join(printable(text[: limit * 20]).split())
+    return line if len(line) <= limit else f"{line[: limit - 1]}…"
+
+
+def headline(state: State, *, driven: bool = False) -> str:
+    if state.closed:
+        return state.closed.how
+    if driven and phase(state) not in ("gate 1", "gate 2"):
+        return f"running: {phase(state)}"
+    label = {"ready": "ready", "attention": "needs attention", "waiting": "waiting for approval"}[verdict(state)]
+    return f"{label}, unproven" if unproven(state) else label
+
+
+def status(state: State, *, driven: bool = False) -> str:
+    start, rows = state.start, task_rows(state)
+    lines = [
+        f"Run {start.run}: {headline(state, driven=driven)}",
+        f"Goal    {one_line(start.goal)}",
+        f"Branch  {start.branch}, from {start.base_branch or 'a detached HEAD'} at {start.base[:8]}",
+        f"Spent   {usd(state.usd)} of {usd(state.settings.budget)}" + " (scripted)" * state.settings.scripted,
+    ]
+    if state.plan:
+        lines += [f"Check   {state.commands.test or 'review only'}", ""]
+    at_gate_1 = phase(state) == "gate 1" and not state.begun
+    if at_gate_1 and state.plan and state.plan.spec:
+        lines += [state.plan.spec.strip(), ""]
+    width = max((len(row["id"]) for row in rows), default=0)
+    for row in rows:
+        if at_gate_1:
+            after = f"; after {', '.join(row['depends_on'])}" if row["depends_on"] else ""
+            column, note = row["kind"], ", ".join(state.tasks[row["id"]].task.files) + after
+        else:
+            column, note = row["status"], row["why"] or row["proof"] or ""
+            note += ", waived" * bool(row["waiver"])
+        lines.append(f"  {row['id']:{width}}  {column:12}  {row['title']}" + f"  [{one_line(note)}]" * bool(note))
+    findings = [row for row in finding_rows(state) if row["status"] == "open"]
+    sections = {
+        "Left out of the build, because they are not committed": start.dirty[:10] if at_gate_1 else (),
+        "Open findings": [one_line(f"{f['id']} {f['severity']} {f['file']} {f['title']}") for f in findings],
+        "Why": [one_line(why, 600) for why in objections(state)]
+        if verdict(state) == "attention" and not driven
+        else (),
+        "Next": () if driven else next_steps(state),
+    }
+    for title, entries in sections.items():
+        lines += ["", f"{title}:", *(f"  {entry}" for entry in entries)] if entries else []
+    return printable("\n".join(lines))
+
+
+def progress(state: State, event: ev.Event) -> tuple[str, str] | None:
+    """Whom `event` concerns and what happened, if it is worth a line."""
+    match event:
+        case ev.Asked() if not (opening := state.agents[event.agent].opening).task:
+            return opening.role, f"working ({opening.model})"
+        case ev.CheckRan(purpose="baseline", task="") if not state.begun:
+            return "baseline", f"{event.run.command}: exit status {event.run.exit_status}"
+        case ev.Planned():
+            return "plan", ", ".join(task.id for task in event.plan.tasks)
+        case ev.Approved():
+            return event.gate, "approved" + " by --yes" * (event.by == "flag")
+        case ev.TasksAdded():
+            return event.origin, f"added {', '.join(task.id for task in event.tasks)}"
+        case ev.Assigned():
+            model = getattr(state.settings.models, event.tier)
+            return event.task, f"fixing, cycle {event.cycle} ({model})" if event.cycle else f"implementing ({model})"
+        case ev.Tested() if event.proof.result != "refuted":
+            return event.task, f"{'checked; ' * bool(event.green)}{event.proof.result}"
+        case ev.SetBack():
+            return event.task, f"sent back: {event.reason}"
+        case ev.Judged(verdict=said):
+            blocking = [found.title for found in said.findings if found.blocks]
+            outcome = "fail" if blocking or "fail" in said.outcomes.values() else "pass"
+            return said.task or said.judge, "review: " * bool(said.task) + "; ".join([outcome, *blocking])
+        case ev.Landed():
+            return event.task, f"accepted, on the branch as {event.commit[:8]}"
+        case ev.Stuck():
+            return event.task, f"needs attention: {event.reason}"
+    return None

@@ -1,0 +1,46 @@
+"""What the steps work with, in the one process that holds the run's lock."""
+
+from collections import Counter
+
+from orchestrator.agents import Agents, Question, Role, Toolbox, write
+from orchestrator.agents.roles import R
+from orchestrator.checks import Checks
+from orchestrator.journal import Journal
+from orchestrator.workspace import Repository, Worktrees, sandbox_works
+
+MOST_FILES_LISTED = 200
+
+
+class Driver:
+    """Making one blocks on git."""
+
+    def __init__(self, journal: Journal, repo: Repository) -> None:
+        self.journal, self.state, self.repo = journal, journal.state, repo
+        self.record = journal.append
+        confined = self.state.settings.sandbox and sandbox_works()
+        self.worktrees = Worktrees(repo, journal.path.parent / "worktrees", confined=confined)
+        self.checks = Checks(journal, self.worktrees)
+        self.agents = Agents(journal)
+        self.files = repo.files(self.state.start.base)
+        self._layout = _layout(self.files)
+
+    def context(self, *, with_plan: bool = True) -> str:
+        """What every agent of this build is told."""
+        return write("context", state=self.state, plan=self.state.plan if with_plan else None, layout=self._layout)
+
+    async def consult(self, role: Role[R], question: Question, commit: str) -> R:
+        """Ask a role that cannot change anything, in a throwaway worktree of `commit`."""
+        async with self.worktrees.lend(commit) as worktree:
+            return await self.agents.ask(role, question, Toolbox(worktree, self.state.settings.check_timeout))
+
+
+def _layout(files: list[str]) -> str:
+    """The files, or as many levels of folders as can be listed."""
+    entries: Counter[str] = Counter()
+    for depth in (99, 3, 2, 1):
+        parts = (path.split("/", depth) for path in files)
+        entries = Counter("/".join(part[:depth]) + "/" * (len(part) > depth) for part in parts)
+        if len(entries) <= MOST_FILES_LISTED:
+            break
+    lines = [f"{name} ({count} files)" if name.endswith("/") else name for name, count in entries.items()]
+    return "\n".join(lines[:MOST_FILES_LISTED] + ["..."] * (len(lines) > MOST_FILES_LISTED))

@@ -1,0 +1,162 @@
+"""One task: implement, check, review, land. A setback at any stage leads back to the implementer."""
+
+import re
+from functools import partial
+
+from orchestrator.agents import REVIEWER, NoResult, Question, write
+from orchestrator.checks import prove
+from orchestrator.journal import TaskState
+from orchestrator.journal import events as ev
+from orchestrator.journal.standing import Action
+from orchestrator.records import Patch, Proof, Ruling
+from orchestrator.steps.branch import publish
+from orchestrator.steps.driver import Driver
+from orchestrator.steps.foundation import foundation
+from orchestrator.steps.implementer import implement
+from orchestrator.steps.ownership import trespasses
+from orchestrator.steps.scheduler import schedule
+from orchestrator.steps.verdicts import to_verdict
+from orchestrator.workspace import off_loop
+from orchestrator.workspace.repository import GitFailed
+
+_CONFLICT_MARKER = re.compile(r"^\+(<{7}|>{7}) [0-9a-f]{40}", re.MULTILINE)
+
+
+async def build_tasks(driver: Driver) -> None:
+    """Move every task as far as it can go."""
+    await publish(driver)
+    await schedule(driver.journal, partial(_act, driver))
+
+
+async def _act(driver: Driver, id: str, action: Action) -> None:
+    task = driver.state.tasks[id]
+    try:
+        if action == "implement" or not task.submitted:
+            await implement(driver, task)
+        else:
+            await {"check": _check, "review": _review, "land": _land}[action](driver, task, task.submitted)
+    except NoResult as why:
+        missing = "The implementer gave no result" if action == "implement" else "The reviewer gave no verdict"
+        driver.record(ev.Stuck(task=id, reason=f"{missing}, because {why}."))
+    except GitFailed as error:
+        if task.landed:
+            raise
+        driver.record(ev.Stuck(task=id, reason=str(error)))
+
+
+def _set_back(driver: Driver, task: TaskState, cause: ev.Cause, reason: str, check: str = "") -> None:
+    driver.record(ev.SetBack(task=task.task.id, cause=cause, reason=reason, check=check))
+
+
+async def _check(driver: Driver, task: TaskState, work: ev.Submitted) -> None:
+    """Run the tests on the patch, on top of all that it needs as that is now; then witness red."""
+    id, repo = task.task.id, driver.repo
+    if not (task.tested or task.waiver) and (reasons := await _wrong_files(driver, task, work)):
+        return _set_back(driver, task, "files", " ".join(reasons[:10]))
+    if not (ground := await foundation(driver, task)):
+        return None
+    tree, conflicts = await off_loop(repo.replay, work.patch, ground.commit)
+    if conflicts:
+        return _set_back(driver, task, "conflict", f"The change conflicts in {', '.join(conflicts)}.")
+    commit = await off_loop(repo.scratch_commit, tree, ground.commit, task.task.headline)
+    green = await driver.checks.compare(commit, ground.commit, "green", id)
+    if green.problem and not task.waived_tests:
+        if len(ground.on) and (await driver.checks.compare(ground.commit, driver.state.head, "baseline")).problem:
+            return driver.record(ev.Deferred(task=id))
+        return _set_back(driver, task, "tests", green.problem, green.run)
+    while not task.tested:  # twice, when the reviewer corrects the kind
+        proof = await _prove(driver, task, Patch(base=ground.commit, commit=commit), green.run)
+        driver.record(ev.Tested(task=id, green=green.run, proof=proof))
+        disputed = any(challenge.id == "proof" for challenge in work.submission.challenges)
+        if proof.result == "refuted" and disputed and not task.reviewed:
+            await _review(driver, task, work, commit)
+    if task.tested.proof.result == "refuted" and not task.waiver:
+        return _set_back(driver, task, "proof", task.tested.proof.reason, task.tested.proof.red)
+    return driver.record(ev.Checked(task=id, patch=work.patch, on=ground.on, commit=commit))
+
+
+async def _wrong_files(driver: Driver, task: TaskState, work: ev.Submitted) -> list[str]:
+    changes = await off_loop(driver.repo.changes, work.patch)
+    if not changes and not (task.origin == "review" and work.submission.challenges):
+        return ["Nothing was changed. If the task needs no change, submit `blocked` and say why."]
+    if _CONFLICT_MARKER.search(work.diff):
+        return ["Conflict markers are left in the files."]
+    return trespasses(driver, task, changes)
+
+
+async def _prove(driver: Driver, task: TaskState, patch: Patch, green: str) -> Proof:
+    if driver.state.commands.mode != "tests":
+        chosen = "a smoke command" if driver.state.commands.mode == "smoke" else "review only"
+        return Proof(result="inconclusive", reason=f"The owner chose {chosen}, so no test pins the change.")
+    if task.waived_tests:
+        return Proof(result="refuted", reason="The tests fail with the change.")
+    proof = await prove(driver.checks, driver.repo, task.task, patch, driver.state.checks[green])
+    if proof.result == "refuted" and task.origin == "review":
+        # No plan gave this task its kind, and a finding may ask for no change in behaviour.
+        reason = "No test fails without these fixes; the reviewer decides whether one should."
+        return Proof(result="inconclusive", reason=reason, red=proof.red)
+    return proof
+
+
+async def _review(driver: Driver, task: TaskState, work: ev.Submitted, commit: str = "") -> None:
+    id, repo, earlier = task.task.id, driver.repo, task.verdict
+    since = None
+    if earlier:
+        before = next(
+            e.patch for e in task.history if isinstance(e, ev.Submitted) and e.patch.commit == earlier.subject
+        )
+        tree, _ = await off_loop(repo.replay, before, work.patch.base)
+        since = await off_loop(repo.diff, tree, work.patch.commit)
+    brief = write("review-brief", state=driver.state, entry=task, tested=task.tested, diff=work.diff, since=since)
+    question = Question(f"{id}/reviewer/{task.rounds}.{task.attempt}", brief, context=driver.context(), task=id)
+    said = await driver.consult(REVIEWER, question, commit or work.patch.commit)
+    outcomes = {"spec": said.spec_verdict, "quality": said.quality_verdict}
+    verdict = to_verdict(
+        "reviewer", said, outcomes, task.blockers, subject=work.patch.commit, changed=bool(since), task=id
+    )
+    events: list[ev.Event] = [ev.Judged(verdict=verdict)]
+    if said.kind and said.kind != task.task.kind:
+        ruling = Ruling(
+            what=f"Task {id} is a {said.kind}, not a {task.task.kind}.",
+            why="Its reviewer corrected the kind from the diff.",
+            cost_if_wrong="The task is held to the wrong proof.",
+            risk="low" if said.kind in ("feature", "fix") else "medium",
+            task=id,
+        )
+        events += [ev.Rekinded(task=id, kind=said.kind), ev.Ruled(ruling=ruling)]
+    driver.record(*events)
+
+
+async def _land(driver: Driver, task: TaskState, work: ev.Submitted) -> None:
+    """Test the accepted patch on top of what has landed meanwhile, and make it one commit of the branch."""
+    state, repo, id = driver.state, driver.repo, task.task.id
+    await publish(driver)
+    head = state.head
+    tree, conflicts = await off_loop(repo.replay, work.patch, head)
+    if conflicts:
+        return _set_back(driver, task, "conflict", f"The change conflicts in {', '.join(conflicts)}.")
+    unchanged = tree == await off_loop(repo.tree, head)
+    commit = head if unchanged else await off_loop(repo.commit, tree, [head], _message(driver, task))
+    result = await driver.checks.compare(commit, head, "landing", id)
+    if result.problem and not task.waived_tests:
+        return _set_back(driver, task, "tests", f"On top of what landed meanwhile: {result.problem}", result.run)
+    await off_loop(repo.keep, state.start.run, id, commit)
+    with driver.journal.deciding():
+        if task.skipped or task.stuck or task.setback:
+            return None
+        driver.record(ev.Landed(task=id, commit=commit, check=result.run))
+    await publish(driver)
+    return await off_loop(driver.worktrees.of_task(id).remove)
+
+
+def _message(driver: Driver, task: TaskState) -> str:
+    subject = task.task.headline
+    if not re.match(r"[a-z]+(\(.+\))?!?: ", subject):
+        subject = f"{'feat' if task.task.kind == 'feature' else task.task.kind}: {subject}"
+    trailers = {
+        "Run": driver.state.start.run,
+        "Task": task.task.id,
+        "Proof": task.proof.result if task.proof else "",
+        "Waived": " ".join(task.waiver.split()),
+    }
+    return f"{subject}\n\n" + "\n".join(f"Buildbook-{name}: {value}" for name, value in trailers.items() if value)

@@ -1,0 +1,109 @@
+"""The two steps that judge the whole branch: the final review, with one wave of fixes, and the critic."""
+
+from collections.abc import Sequence
+from itertools import count
+from typing import TypeVar
+
+from orchestrator.agents import CRITIC, FINAL_REVIEWER, NoResult, Question, Role, write
+from orchestrator.agents.roles import BranchReview, Critique
+from orchestrator.journal import State
+from orchestrator.journal import events as ev
+from orchestrator.journal.state import JUDGE_OF
+from orchestrator.plans import lint, order
+from orchestrator.plans.paths import is_outside
+from orchestrator.records import Judge, Task, Verdict
+from orchestrator.settings import CRITIC_ROUNDS
+from orchestrator.steps.branch import inspect
+from orchestrator.steps.driver import Driver
+from orchestrator.steps.pipeline import build_tasks
+from orchestrator.steps.verdicts import to_verdict
+from orchestrator.workspace import off_loop
+
+J = TypeVar("J", bound=BranchReview)
+
+
+async def review(driver: Driver) -> None:
+    state = driver.state
+    while True:
+        await build_tasks(driver)
+        await inspect(driver)
+        if not _can_be_judged(state) or state.passed("review"):
+            return
+        if not _awaits_fixes(state, "final-reviewer"):
+            await _judge(driver, "review", FINAL_REVIEWER)
+        elif state.fixed_once:
+            _stall(driver, "review", "Findings of the final review are open after its one wave of fixes")
+        else:
+            wave = _task_for_findings(state, "final-reviewer", "review-fixes", "Address the final review")
+            driver.record(ev.TasksAdded(tasks=(wave,), origin="review"))
+
+
+async def critic(driver: Driver) -> None:
+    state = driver.state
+    while True:
+        await review(driver)  # builds the last round's tasks, and refreshes the review that they made stale
+        if not _can_be_judged(state) or state.passed("critic"):
+            return
+        if not (verdict := _awaits_fixes(state, "critic")):
+            await _judge(driver, "critic", CRITIC)
+        elif len(state.verdicts_this_attempt("critic")) >= CRITIC_ROUNDS:
+            _stall(driver, "critic", f"The critic still sees gaps after {CRITIC_ROUNDS} rounds")
+        else:
+            driver.record(ev.TasksAdded(tasks=_tasks_for_gaps(state, verdict.gaps), origin="critic"))
+
+
+def _can_be_judged(state: State) -> bool:
+    """An unfinished branch is not judged: the verdict would be paid for again when it is finished."""
+    return state.built and not state.stalled and not (state.inspected and state.inspected.problem)
+
+
+def _awaits_fixes(state: State, judge: Judge) -> Verdict | None:
+    """The judge's verdict on this head, if no task has been added for it yet."""
+    unanswered = reversed(state.verdicts[state.answered :])
+    return next((verdict for verdict in unanswered if (verdict.judge, verdict.subject) == (judge, state.head)), None)
+
+
+def _stall(driver: Driver, step: ev.Step, what: str) -> None:
+    driver.record(ev.Stalled(step=step, reason=f"{what}."))
+
+
+async def _judge(driver: Driver, step: ev.Step, role: Role[J]) -> None:
+    state, judge = driver.state, JUDGE_OF[step]
+    head, earlier, blockers = state.head, state.last_verdict(judge), state.blockers(judge)
+    since = await off_loop(driver.repo.diff, earlier.subject, head) if earlier else None
+    known = [f for f in state.findings.values() if f.status == "waived" or (f.status == "open" and not f.blocks)]
+    brief = write(
+        "branch-brief", state=state, judge=judge, earlier=earlier, since=since, blockers=blockers, known=known
+    )
+    name = f"{judge}/{len(state.verdicts)}.{state.attempt}/{head[:8]}"
+    try:
+        said = await driver.consult(role, Question(name, brief, context=driver.context()), head)
+    except NoResult as why:
+        return _stall(driver, step, f"The {judge.replace('-', ' ')} gave no verdict, because {why}")
+    gaps = said.tasks if isinstance(said, Critique) else ()
+    verdict = to_verdict(judge, said, {step: said.verdict}, blockers, subject=head, changed=bool(since), gaps=gaps)
+    return driver.record(ev.Judged(verdict=verdict))
+
+
+def _free_id(state: State, wanted: str) -> str:
+    taken = {id.lower() for id in state.tasks}
+    return next(id for n in count(1) if (id := wanted if n == 1 else f"{wanted}-{n}").lower() not in taken)
+
+
+def _task_for_findings(state: State, judge: Judge, id: str, title: str, gaps: Sequence[Task] = ()) -> Task:
+    blockers = state.blockers(judge)
+    files = dict.fromkeys(entry.finding.file for entry in blockers if not is_outside(entry.finding.file))
+    spec = write("findings-task", blockers=blockers, gaps=gaps)
+    return Task(id=_free_id(state, id), title=title, spec=spec, files=tuple(files), kind="fix")
+
+
+def _tasks_for_gaps(state: State, gaps: Sequence[Task]) -> tuple[Task, ...]:
+    """The critic's own tasks; or, when it gave none that lint, one task that holds all it said."""
+    ids = {gap.id: _free_id(state, gap.id) for gap in gaps}
+    tasks = [
+        gap.model_copy(update={"id": ids[gap.id], "depends_on": tuple(ids.get(id, id) for id in gap.depends_on)})
+        for gap in gaps
+    ]
+    if lint(tasks, [entry.task for entry in state.tasks.values()]):
+        return (_task_for_findings(state, "critic", "gaps", "Close the gaps to the goal", gaps),)
+    return order(tasks)

@@ -1,0 +1,78 @@
+"""Starting a run, or finding the one to go on with. Nothing here spends money."""
+
+import hashlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from orchestrator.agents.model import require_access
+from orchestrator.errors import BadInput
+from orchestrator.journal import Journal
+from orchestrator.journal import events as ev
+from orchestrator.journal.home import JOURNAL, home, journals, new_run_id, runs_folder, slug
+from orchestrator.journal.standing import finished
+from orchestrator.plans import lint_plan, order, read_plan
+from orchestrator.records import Plan
+from orchestrator.settings import read_settings
+from orchestrator.workspace import Repository, shorten
+
+LONGEST_GOAL = 200_000
+
+
+def sound_plan(file: Path | str) -> Plan:
+    plan = read_plan(file)
+    if problems := lint_plan(plan):
+        raise BadInput(f"The plan {file} cannot be used ({'; '.join(problems[:5])}); correct it.")
+    return plan.model_copy(update={"tasks": order(plan.tasks)})
+
+
+def _request(goal: str, plan: Plan | None) -> str:
+    return hashlib.sha256(f"{goal!r}{plan.model_dump_json() if plan else ''}".encode()).hexdigest()
+
+
+def same_request(repo: Repository, goal: str, plan: Plan | None) -> Journal | None:
+    """The run that a notebook with these parameters made when its cells were last run."""
+    for journal in map(Journal, journals(repo.root)):
+        state = journal.state
+        if state.start.request == _request(goal, plan):
+            if state.closed:
+                return journal if state.closed.commit and state.closed.commit == repo.resolve("HEAD") else None
+            return journal if not finished(state) or repo.resolve("HEAD") in ("", state.start.base) else None
+    return None
+
+
+def start(repo: Repository, goal: str, plan: Plan | None, changes: Mapping[str, Any]) -> Journal:
+    """A new run from the repository's HEAD."""
+    if len(goal) > LONGEST_GOAL:
+        raise BadInput(f"The goal is longer than {LONGEST_GOAL:,} characters; commit the text and name its file.")
+    if (
+        home().is_relative_to(repo.root)
+        and repo.attempt("check-ignore", f"{home()}/", env={"GIT_LITERAL_PATHSPECS": "0"})[0]
+    ):
+        raise BadInput(f"{home()} is inside the repository; set BUILDBOOK_HOME to a folder outside it.")
+    repo.require_recent_git()
+    settings = read_settings(repo.root).changed(changes)
+    require_access(settings)
+    run = new_run_id()
+    text = goal or (plan.goal or "; ".join(task.headline for task in plan.tasks) if plan else "")
+    started = ev.Started(
+        run=run,
+        repo=str(repo.root),
+        goal=text,
+        request=_request(goal, plan),
+        base=repo.head_or_root(),
+        base_branch=repo.current_branch(),
+        branch=f"buildbook{'-' if repo.resolve('refs/heads/buildbook') else '/'}{slug(text)}-{run[-5:]}",
+        dirty=tuple(repo.dirty_files()),
+        instructions=_instructions(repo.root),
+        settings=settings,
+    )
+    repo.keep(run, "_base", started.base)
+    given = [ev.Planned(plan=plan, by="file")] if plan else []
+    return Journal.create(runs_folder(repo.root) / run / JOURNAL, started, *given)
+
+
+def _instructions(root: Path) -> str:
+    files = (file.resolve() for file in sorted(root.iterdir()) if file.name.lower() in ("agents.md", "claude.md"))
+    texts = (file.read_text("utf-8-sig", "replace") for file in files if file.is_relative_to(root) and file.is_file())
+    return shorten("\n\n".join(dict.fromkeys(texts)), 100_000, "; read the file for the rest")

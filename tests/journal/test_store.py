@@ -1,0 +1,39 @@
+import sqlite3
+
+import pytest
+from stage import ACCEPTS, PASSES, rejects, submit, task
+
+from orchestrator.errors import BadInput
+from orchestrator.evidence.report import report
+from orchestrator.journal import Journal
+from orchestrator.journal import events as ev
+from orchestrator.journal.standing import verdict
+
+
+def test_every_prefix_of_a_journal_folds_and_renders_and_only_the_whole_is_ready(stage, tmp_path):
+    stage.says("planner", submit(tasks=[task("a"), task("b", "a")]))
+    stage.says("reviewer:a", rejects(), ACCEPTS)
+    stage.says("critic", submit(verdict="fail", tasks=[task("gap")]), PASSES)
+    stage.run(goal="Add things")
+    assert Journal(stage.build.journal.path).state == stage.state
+    copy = sqlite3.connect(tmp_path / "copy.db", isolation_level=None)
+    sqlite3.connect(stage.build.journal.path).backup(copy)
+    for seq in range(stage.state.seq - 1, 0, -1):
+        copy.execute("DELETE FROM events WHERE seq > ?", (seq,))
+        state = Journal(tmp_path / "copy.db").state
+        assert verdict(state) != "ready"
+        assert "Add things" in report(state)
+
+
+def test_what_another_process_appends_is_seen(stage):
+    mine = stage.open(task("a")).journal
+    Journal(mine.path).append(ev.Wished(text="first"))
+    mine.append(ev.Wished(text="second"))
+    assert mine.state.wishes == ["first", "second"]
+
+
+def test_a_journal_from_a_newer_version_is_refused(stage):
+    path = stage.open(task("a")).journal.path
+    sqlite3.connect(path).execute("PRAGMA user_version = 99")
+    with pytest.raises(BadInput, match="newer Buildbook"):
+        Journal(path)

@@ -1,0 +1,107 @@
+import pytest
+from stage import ACCEPTS, SILENT, honest, honest_files, rejects, submit, task, writes
+
+from orchestrator.errors import BadInput
+from orchestrator.scripted import Reply, call
+from orchestrator.steps import decisions
+
+BLOCKED = writes({"a.txt": "half\n"}, status="blocked", summary="Which colour?")
+
+
+def test_retry_hands_on_the_note_and_the_work_so_far(stage):
+    stage.says("implementer:a", BLOCKED)
+    stage.run(task("a"), task("b", "a"))
+    stage.says("implementer:a", honest, honest, Reply([call("read_file", path="a.txt")]), honest)
+    decisions.retry(stage.build.journal, "a", "Make it blue", "capable")
+    assert stage.resume()["verdict"] == "ready"
+    first, second = stage.asked("implementer", "a")[2:]
+    assert ("Make it blue" in first.last_said, first.body["model"], second.last_said) == (
+        True,
+        "claude-opus-5-6",
+        "half\n",
+    )
+
+
+def test_retry_after_a_silent_reviewer_does_not_buy_the_implementation_again(stage):
+    stage.says("reviewer", SILENT)
+    stage.run(task("a"))
+    stage.says("reviewer", ACCEPTS)
+    decisions.retry(stage.build.journal, "a")
+    assert (stage.resume()["verdict"], len(stage.asked("implementer"))) == ("ready", 1)
+
+
+def test_skip_takes_along_only_the_tasks_that_need_its_code(stage):
+    stage.says("implementer:a", BLOCKED)
+    sharing = task("c", files=["a.txt", "c.txt", "tests/test_c.sh"])
+    stage.run(task("a"), task("b", "a"), sharing)
+    assert stage.statuses == {"a": "attention", "b": "parked", "c": "accepted"}
+    assert decisions.skip(stage.build.journal, "a", "Later") == ["a", "b"]
+    assert stage.resume()["verdict"] == "ready"
+    assert stage.delivered == {"c.txt", "tests/test_c.sh"}
+    assert "skipped by the owner: Later" in stage.asked("critic")[0].last_said
+
+
+def test_skipping_everything_is_not_ready(stage):
+    stage.says("implementer", BLOCKED)
+    stage.run(task("a"))
+    decisions.skip(stage.build.journal, "a")
+    assert stage.resume()["reasons"] == ["Nothing was built."]
+
+
+@pytest.mark.parametrize(
+    ("who", "turn"),
+    [
+        ("reviewer:a", rejects()),
+        ("reviewer:a", SILENT),
+        ("implementer:a", writes({"a.txt": "yes\n"})),
+        ("implementer:a", writes(honest_files("a", "no"))),
+    ],
+)
+def test_a_waiver_lands_refused_work_and_is_the_first_ruling(stage, who, turn):
+    stage.says(who, turn)
+    assert stage.run(task("a"))["verdict"] == "attention"
+    decisions.waive(stage.build.journal, "a", "Good enough")
+    result = stage.resume()
+    assert (result["verdict"], result["rulings"][0]["why"]) == ("ready", "Good enough")
+    assert "Buildbook-Waived: Good enough" in stage.git("log", "-1", result["branch"])
+    assert result["unproven"] == (["a"] if who.startswith("implementer") else [])
+
+
+def test_a_wish_becomes_tasks_and_the_branch_is_judged_again(stage):
+    stage.run(task("a"))
+    stage.says("planner", submit(tasks=[task("a"), task("b", "a")]))
+    decisions.revise(stage.build.journal, "Add b as well")
+    assert stage.build.result()["verdict"] == "attention"
+    assert (stage.resume()["verdict"], stage.statuses) == ("ready", {"a": "accepted", "b": "accepted"})
+    assert (len(stage.asked("implementer", "a")), len(stage.asked("critic"))) == (1, 2)
+    assert "Add b as well" in stage.asked("critic")[1].body["system"][1]["text"]
+
+
+def test_a_wish_can_rewrite_a_stuck_task(stage):
+    stage.says("implementer", BLOCKED)
+    stage.run(task("a"))
+    stage.says("planner", submit(tasks=[task("a", spec="Make it blue.")]))
+    stage.says("implementer", honest)
+    decisions.revise(stage.build.journal, "Blue")
+    assert stage.resume()["verdict"] == "ready"
+    assert "Make it blue." in stage.asked("implementer")[-1].last_said
+
+
+@pytest.mark.parametrize(
+    ("decide", "arguments", "said"),
+    [
+        (decisions.skip, ["nobody"], "no task"),
+        (decisions.skip, ["a"], "already on the branch"),
+        (decisions.retry, [], "Nothing needs attention"),
+        (decisions.waive, ["critic", "because"], "nothing to waive"),
+        (decisions.waive, ["F9", "because"], "no task, step or open blocking finding"),
+        (decisions.waive, ["a", " "], "reason"),
+        (decisions.revise, [" "], "empty"),
+    ],
+)
+def test_a_decision_that_makes_no_sense_is_refused_and_not_recorded(stage, decide, arguments, said):
+    stage.run(task("a"))
+    before = stage.state.seq
+    with pytest.raises(BadInput, match=said):
+        decide(stage.build.journal, *arguments)
+    assert stage.build.state.seq == before

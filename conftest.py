@@ -31,3 +31,20 @@ def restore_environment():
     yield
     os.environ.clear()
     os.environ.update(before)
+
+
+_ON_THE_DEMO = """
+from orchestrator.scripted.demo import demo_build
+
+demo = demo_build(pace=0)
+repo, approve_plan = demo.__enter__().repo.root, True
+"""
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """nbval runs each notebook on the demo: this adds to its parameters, as papermill would."""
+    for item in items:
+        if cell := getattr(item, "cell", None):
+            item.add_marker(pytest.mark.xdist_group(item.path.name))
+            cell.source += _ON_THE_DEMO * ("parameters" in cell.metadata.get("tags", ()))

@@ -15,13 +15,12 @@ from orchestrator.journal import Journal, State
 from orchestrator.journal import events as ev
 from orchestrator.journal.lock import driving
 from orchestrator.journal.runs import find_run
-from orchestrator.journal.standing import objections, phase
+from orchestrator.journal.standing import PHASES, objections, phase
 from orchestrator.settings import read_settings
 from orchestrator.steps import decisions, merge, pipeline, plan, review, start
 from orchestrator.steps.driver import Driver
 from orchestrator.workspace import Repository, off_loop
 
-_ORDER = ("plan", "gate 1", "implement", "review", "critic", "gate 2", "closed")
 _CALL = ("plan()", "approve_plan()", "implement()", "review()", "critic()")
 
 
@@ -50,7 +49,7 @@ class Build:
 
         `approve_plan` answers gate 1. Other keywords are settings, such as `test`, `jobs` and `budget`.
         """
-        repository, goal = Repository(repo), str(goal or "").strip()
+        repository, goal = Repository(repo), str(goal) if str(goal or "").strip() else ""
         try:
             yes = TypeAdapter(bool).validate_python(approve_plan)
         except ValidationError:
@@ -80,9 +79,11 @@ class Build:
 
     def configure(self, **changes: Any) -> None:
         """Change settings. A change of command voids the plan's approval."""
-        current = self.state.settings
-        file = read_settings(self.repo.root).model_dump(include={"models", "prices"}, exclude_defaults=True)
-        if (settings := current.changed(file).changed(changes)) != current and not self.state.closed:
+        settings = current = self.state.settings
+        if self.state.halt and self.state.halt.exit_status == BadInput.exit_status:  # the file may have the fix
+            file = read_settings(self.repo.root)
+            settings = settings.changed(file.model_dump(exclude_defaults=True))
+        if (settings := settings.changed(changes)) != current and not self.state.closed:
             self.journal.append(ev.Configured(settings=settings))
             self._driver = None
 
@@ -91,7 +92,7 @@ class Build:
 
     async def approve_plan(self) -> None:
         """Gate 1. Raises `Waiting` until the plan and its commands are approved."""
-        self._require("gate 1")
+        self.require("gate 1")
         if self._yes and not self.state.closed:
             decisions.approve_plan(self.journal, by_flag=True)
         if not self.state.plan_approved:
@@ -108,7 +109,7 @@ class Build:
 
     async def approve_result(self) -> None:
         """Gate 2. Raises `Attention` unless the branch is ready. It never merges."""
-        self._require("gate 2")
+        self.require("gate 2")
         if reasons := objections(self.state):
             more = f" (and {len(reasons) - 1} more)" if len(reasons) > 1 else ""
             raise Attention(f"The build needs attention. {reasons[0]}{more}")
@@ -127,11 +128,12 @@ class Build:
             finally:
                 await off_loop(driver.worktrees.remove_spares)
 
-    def _require(self, step: str) -> None:
+    def require(self, step: str) -> None:
+        """Raise, saying what comes first, unless the run has got as far as the phase `step`."""
         state = self.state
         if state.closed and state.closed.how != "merged":
             raise Attention(f"This run was {state.closed.how}; start another.")
-        if (now := _ORDER.index(phase(state))) < _ORDER.index(step):
+        if (now := PHASES.index(phase(state))) < PHASES.index(step):
             raise Attention(f"It is too early for {step}; run `{_CALL[now]}` first.")
 
     async def _make_driver(self) -> Driver:
@@ -140,7 +142,7 @@ class Build:
 
     async def _step(self, name: str, *parts: Callable[[Driver], Awaitable[None]]) -> None:
         """Drive `parts` under the run's lock. Whatever stops them is journalled, so that it can be shown."""
-        self._require(name)
+        self.require(name)
         if self.state.closed:
             return
         with driving(self.folder):
@@ -150,6 +152,8 @@ class Build:
             try:
                 for part in parts:
                     await self._supervise(part(driver))
+            except Waiting:
+                raise
             except BaseException as error:
                 self._halt(error)
                 raise
@@ -169,7 +173,7 @@ class Build:
                     raise Attention(f"The time limit of {minutes:g} minutes is up; `buildbook run` goes on.")
                 before = time.monotonic()
                 await asyncio.wait([work], timeout=0.1)
-                self._seconds_driven += time.monotonic() - before
+                self._seconds_driven += 0 if self.state.paused else time.monotonic() - before
             await work
         finally:
             if work.cancel():

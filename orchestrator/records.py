@@ -60,11 +60,11 @@ class Task(Record):
     spec: str = Field("", description="What to build, complete enough for someone who sees no other task.")
     files: Lines = Field((), description="Paths or globs (* and **) that it creates, changes or deletes, tests too.")
     depends_on: Lines = Field((), description="Ids of the tasks whose code it needs.")
-    tier: Tier = "standard"
+    tier: Tier = Field("standard", description="How strong a model it needs; mechanical needs no judgement.")
     kind: Kind = "feature"
     uses: Lines = Field((), description="Exact signatures that it calls from other tasks or existing code.")
     exposes: Lines = Field((), description="Exact signatures that it must provide.")
-    acceptance: Lines = Field((), description="Observable results, each of which a test can assert.")
+    acceptance: Lines = Field((), description="Observable results, each of which can be checked.")
     after: SkipJsonSchema[Lines] = ()  # those of `depends_on` that are there only because a file is shared
 
     @property
@@ -94,7 +94,7 @@ class Plan(Record):
 
     goal: str = Field("", description="The goal in one line.")
     spec: str = Field("", description="The design and the constraints that every task must keep. Plain text.")
-    test_command: str = Field("", description="Only when the brief asks for one, or the one it names is wrong.")
+    test_command: str = Field("", description="Only when you were given none, or a wrong one.")
     tasks: tuple[Task, ...]
     rulings: tuple[Ruling, ...] = Field((), description="Questions you would have asked, and how you settled them.")
 
@@ -104,6 +104,7 @@ class Commands(Record):
 
     mode: Literal["tests", "smoke", "review"]
     test: str = ""
+    checks: dict[str, str] = Field(default_factory=dict)  # further commands by name, which must succeed
 
 
 class Finding(Record):

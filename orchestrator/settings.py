@@ -42,6 +42,7 @@ class Settings(_Table):
     test: str = ""
     smoke: str = ""
     review_only: bool = False
+    checks: dict[str, str] = Field(default_factory=dict)
     jobs: int = Field(8, ge=1, le=256)
     budget: float = Field(50, gt=0)
     max_time: float = Field(480, gt=0)  # minutes
@@ -59,8 +60,9 @@ class Settings(_Table):
         values = self.model_dump()
         if any(given.get(way) for way in _WAYS_TO_CHECK):
             values = {name: value for name, value in values.items() if name not in _WAYS_TO_CHECK}
-        if isinstance(given.get("models"), dict):
-            given["models"] = values["models"] | given["models"]
+        for table in ("models", "prices", "checks"):
+            if isinstance(given.get(table), dict):
+                given[table] = values[table] | given[table]
         try:
             settings = Settings(**values | given)
         except ValidationError as error:

@@ -45,6 +45,7 @@ class Agents:
         """Run the agent until it submits a result. Raises `NoResult` at a ceiling."""
         agent = self._open(role, question)
         while agent.pending or agent.answers[question.key] is None:
+            await self._journal.unpaused()
             if agent.pending:
                 self._journal.append(await self._call(role, agent, agent.pending[0], toolbox))
             else:

@@ -107,7 +107,8 @@ class Model:
         for failures in count():
             if state.usd >= state.settings.budget:
                 raise Attention(
-                    f"The budget of ${state.settings.budget:g} is spent; go on with `buildbook run --budget USD`."
+                    f"The budget of ${state.settings.budget:g} is spent; "
+                    "raise it with `buildbook run --budget USD`, or with `budget` in the notebook."
                 )
             wait = min(60, 0.25 * 2 ** min(failures, 8)) * random.uniform(0.75, 1.25)
             try:

@@ -35,9 +35,9 @@ def write(prompt: str, **values: Any) -> str:
 
 
 class Judgement(Record):
-    summary: str = Field("", description="Two or three sentences for the owner: what you checked and what you found.")
+    summary: str = Field("", description="For the owner, briefly: what you checked, and what you found.")
     findings: Annotated[tuple[Finding, ...], Field(description="New findings only.")] = ()
-    settled: tuple[Settlement, ...] = Field((), description="One entry for each open finding in your brief.")
+    settled: tuple[Settlement, ...] = Field((), description="One entry for each finding under Open findings.")
 
 
 class TaskReview(Judgement):

@@ -153,7 +153,7 @@ def _write(file: Path, content: str) -> str:
         content = _with_crlf(content)
     file.parent.mkdir(parents=True, exist_ok=True)
     file.write_bytes(content.encode())
-    return "Written."
+    return f"Wrote {file.name}."
 
 
 def _with_crlf(text: str) -> str:

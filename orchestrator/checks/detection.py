@@ -7,9 +7,11 @@ from pathlib import Path
 
 from orchestrator.checks.proof import is_test_file
 from orchestrator.records import CheckRun
+from orchestrator.workspace import Finished
 
 _NOT_STARTED = re.compile(
-    r"^\S+: No module named \S+$|^\S+: can't open file .*$|^bash: -c: .*$|^sh: 0: .*$|^.*: error: unrecognized arguments: .*$",
+    r"^\S+: No module named \S+$|^\S+: can't open file .*$|^bash: -c: .*$|^sh: 0: .*$"
+    r"|^.*: error: unrecognized arguments: .*$",
     re.MULTILINE,
 )
 # In a repository without tests, these are what the scaffolding task is there to mend.
@@ -34,11 +36,11 @@ def detect_test_command(worktree: Path, files: Sequence[str], search_path: str) 
     return "make test" if holds("Makefile", rb"(?m)^test\s*:") else ""
 
 
-def cannot_start(run: CheckRun, files: Sequence[str]) -> str:
+def cannot_start(run: CheckRun | Finished, files: Sequence[str]) -> str:
     """Why the command never reached any test of a tree with these `files`, or ""."""
     if run.exit_status in (126, 127):
         return (run.output.strip().splitlines() or ["command not found"])[-1]
-    if run.exit_status == 0 or run.passed or run.failed:
+    if run.exit_status == 0 or (isinstance(run, CheckRun) and (run.passed or run.failed)):
         return ""
     found = _NOT_STARTED.search(run.output) or (any(map(is_test_file, files)) and _NOT_SET_UP.search(run.output))
     return found.group().strip() if found else ""

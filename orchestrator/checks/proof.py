@@ -12,6 +12,7 @@ _TEST_FILE = re.compile(
     r"|[._-](test|spec)s?\.\w+$|Tests?\.\w+$"
 )
 _PROSE = re.compile(r"\.(md|markdown|rst|adoc)$|(^|/)(README|CHANGES|CHANGELOG|LICENSE|NEWS)(\.txt)?$", re.IGNORECASE)
+_MISSING_NAME = re.compile(r"ImportError|ModuleNotFoundError|AttributeError|MODULE_NOT_FOUND|is not a function")
 _INLINE_TEST = re.compile(r"^\+\s*#\[(\w+::)?test\b", re.MULTILINE)
 
 
@@ -32,12 +33,23 @@ async def prove(checks: Checks, repo: Repository, task: Task, patch: Patch, gree
     red = await checks.run(await off_loop(repo.part_of, patch, tests), "red", task.id)
     if red.timed_out:
         return Proof(result="inconclusive", reason="Without the code the tests did not finish.", red=red.id)
+    weak = " A missing name alone can cause that, so the reviewer judges what they assert."
+    caveat = weak if _MISSING_NAME.search(red.output) else ""
     if turned := sorted(set(red.failed) - set(green.failed)):
         more = f" and {len(turned) - 5} more" if len(turned) > 5 else ""
-        return Proof(result="proven", reason=f"Red without the code: {', '.join(turned[:5])}{more}.", red=red.id)
+        return Proof(
+            result="proven", reason=f"Red without the code: {', '.join(turned[:5])}{more}.{caveat}", red=red.id
+        )
     if red.exit_status and not green.exit_status:
-        return Proof(result="proven", reason="The test command fails without the code and passes with it.", red=red.id)
+        reason = f"The tests fail without the code and pass with it.{caveat}"
+        return Proof(result="proven", reason=reason, red=red.id)
     if _INLINE_TEST.search(await off_loop(repo.diff, patch.base, patch.commit)):
         return Proof(result="inconclusive", reason="The new tests share a file with the code.", red=red.id)
+    if tests and green.passed is not None and green.passed == (await checks.run(patch.base, "baseline")).passed:
+        reason = (
+            "The tests pass without the task's code, and the test command runs no more of them than before: "
+            "either it does not pick up the new tests, or the changed ones do not notice the code."
+        )
+        return Proof(result="refuted", reason=reason, red=red.id)
     why = "The tests pass without the task's code" if tests else "The task changes code and adds no test"
     return Proof(result="refuted", reason=f"{why}, so nothing shows that the code works.", red=red.id)

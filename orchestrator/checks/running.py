@@ -22,6 +22,7 @@ class Result:
 
     run: str = ""
     problem: str = ""
+    further: tuple[str, ...] = ()  # the runs of the further checks
 
 
 class Checks:
@@ -50,7 +51,18 @@ class Checks:
             return state.checks[id]
 
     async def compare(self, commit: str, baseline: str, purpose: str, task: str = "") -> Result:
-        """Check `commit`. A test that the runner also reports as failing on `baseline` does not count."""
+        """Run every check on `commit`. A test that is also reported as failing on `baseline` does not count."""
+        result = await self._test(commit, baseline, purpose, task)
+        for name, command in self._journal.state.commands.checks.items():
+            if result.problem:
+                break
+            run = await self.run(commit, name, task, command)
+            if run.exit_status:
+                return Result(run.id, f"The check {name} (`{command}`) ended with exit status {run.exit_status}.")
+            result = Result(result.run, further=(*result.further, run.id))
+        return result
+
+    async def _test(self, commit: str, baseline: str, purpose: str, task: str) -> Result:
         if self._journal.state.commands.mode == "review":
             return Result()
         after = await self.run(commit, purpose, task)

@@ -1,29 +1,71 @@
 """The commands that build."""
 
-import tempfile
+import shutil
+import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Exit, Option
 
 from orchestrator.cli import options as o
 from orchestrator.errors import BadInput
 
+if TYPE_CHECKING:
+    from nbformat import NotebookNode
+
+    from orchestrator.build import Build
+
 Out = Annotated[Path | None, Option(metavar="DIR", help="Write build.ipynb and result.json here too.")]
+GoalFile = Annotated[Path | None, Option(metavar="FILE", help="Take the goal from this file, verbatim.")]
+MaxTime = Annotated[float | None, Option(metavar="MINUTES", help="Stop, resumably, after this.", show_default="480")]
+NoBrowser = Annotated[bool, Option("--no-browser", help="Only print the notebook's URL.")]
+
+
+def _goal(goal: str, file: Path | None, plan: str, run: str) -> str:
+    from orchestrator.steps.start import LONGEST_GOAL
+
+    if run and (goal or file or plan):
+        raise BadInput("--run names a run that has its goal already; leave out one or the other.")
+    if file and goal:
+        raise BadInput("There is a goal and a --goal-file; leave out one of them.")
+    if file:
+        try:
+            with file.open(encoding="utf-8-sig", newline="") as stream:
+                goal = stream.read(LONGEST_GOAL + 1)
+        except (OSError, UnicodeError) as error:
+            raise BadInput(f"{file} cannot be read as UTF-8 text ({error}); check the file.") from None
+    if (file or goal) and not goal.strip():
+        raise BadInput("The goal is empty; say what to build.")
+    return goal
+
+
+def _settings(no_sandbox: bool, review_only: bool, **others: Any) -> dict[str, Any]:
+    return others | {"review_only": review_only or None, "sandbox": False if no_sandbox else None}
+
+
+def _notebook_of(build: "Build", given: Path | None) -> "NotebookNode":
+    """A run keeps the notebook that it was given, so that resuming it needs no flag."""
+    from orchestrator.cli.notebooks import read_notebook
+    from orchestrator.steps.transfer import NOTEBOOK
+
+    kept = build.folder / NOTEBOOK
+    if given and given.resolve() != kept:
+        shutil.copyfile(given, kept)
+    return read_notebook(kept if kept.exists() else None)
 
 
 def run(
     goal: o.Goal = "",
+    goal_file: GoalFile = None,
     plan: o.PlanFile = "",
     test: o.Test = "",
     smoke: o.Smoke = "",
     review_only: o.ReviewOnly = False,
     yes: Annotated[bool, Option("--yes", "-y", help="Approve the plan unread. Never merges.")] = False,
+    pr: Annotated[bool, Option("--pr", help="Then push the branch, and open or update its pull request.")] = False,
     jobs: o.Jobs = None,
     budget: o.Budget = None,
-    max_time: Annotated[
-        float | None, Option(metavar="MINUTES", help="Stop, resumably, after this long.", show_default="480")
-    ] = None,
+    max_time: MaxTime = None,
     no_sandbox: o.NoSandbox = False,
     out: Out = None,
     notebook: o.Notebook = None,
@@ -36,36 +78,75 @@ def run(
     from orchestrator.cli.headless import execute, make_folder
     from orchestrator.cli.notebooks import read_notebook
 
-    if run and (goal or plan):
-        raise BadInput("--run resumes a run, which has its goal already; leave out one or the other.")
-    cells = read_notebook(notebook)
+    goal = _goal(goal, goal_file, plan, run)
+    if notebook:
+        read_notebook(notebook)
     if out:
         make_folder(out)
-    ways: dict[str, Any] = {
-        "test": test,
-        "smoke": smoke,
-        "review_only": review_only or None,
-        "sandbox": False if no_sandbox else None,
-    }
-    build = Build.open(repo, goal, plan, run=run, new=True, jobs=jobs, budget=budget, max_time=max_time, **ways)
-    raise Exit(execute(build, cells, yes=yes, out=out, as_json=as_json))
+    settings = _settings(no_sandbox, review_only, test=test, smoke=smoke, jobs=jobs, budget=budget, max_time=max_time)
+    build = Build.open(repo, goal, plan, run=run, new=True, **settings)
+    raise Exit(execute(build, _notebook_of(build, notebook), yes=yes, pr=pr, out=out, as_json=as_json))
 
 
-def demo(out: Out = None) -> None:
-    """Run a whole build on a sample repository, with a scripted model. Needs no key."""
+def lab(
+    goal: o.Goal = "",
+    goal_file: GoalFile = None,
+    plan: o.PlanFile = "",
+    test: o.Test = "",
+    smoke: o.Smoke = "",
+    review_only: o.ReviewOnly = False,
+    jobs: o.Jobs = None,
+    budget: o.Budget = None,
+    no_sandbox: o.NoSandbox = False,
+    new: Annotated[bool, Option("--new", help="Ask for a goal, even if a run is open.")] = False,
+    notebook: o.Notebook = None,
+    no_browser: NoBrowser = False,
+    run: o.Run = "",
+    repo: o.Repo = o.HERE,
+) -> None:
+    """Open a new run, or the current one, in JupyterLab."""
     from orchestrator.build import Build
-    from orchestrator.cli.headless import execute
+    from orchestrator.cli.lab import copy_notebook, open_lab
     from orchestrator.cli.notebooks import read_notebook
-    from orchestrator.journal.home import home
-    from orchestrator.scripted import ScriptedServer
-    from orchestrator.scripted.demo import make_demo
+    from orchestrator.journal import Journal
+    from orchestrator.journal.home import journals, new_run_id, runs_folder
+    from orchestrator.workspace import Repository
 
-    (home() / "demos").mkdir(parents=True, exist_ok=True)
-    folder = Path(tempfile.mkdtemp(prefix="", dir=home() / "demos"), "tally")
-    sample = make_demo(folder, pace=0.3)
-    print("The model in this demo is scripted: no key is used and no money is spent. Git and the tests are real.")
-    print(f"Sample repository (give it to other commands with --repo): {folder}\n", flush=True)
-    with ScriptedServer(sample.script) as server:
-        server.capture()
-        build = Build.open(folder, sample.goal, test=sample.test, scripted=True)
-        raise Exit(execute(build, read_notebook(None), yes=True, out=out))
+    goal, root, cells = _goal(goal, goal_file, plan, run), Repository(repo).root, read_notebook(notebook)
+    settings = _settings(no_sandbox, review_only, test=test, smoke=smoke, jobs=jobs, budget=budget)
+    if not (goal or plan or run or new):
+        latest = (Journal(path).state for path in journals(root)[:1])
+        run = next((state.start.run for state in latest if not state.gate_2_answered), "")
+    if goal or plan or run:
+        build = Build.open(root, goal, plan, run=run, new=True, **settings)
+        file = build.folder / "lab" / (notebook.name if notebook else "build.ipynb")
+        copy_notebook(_notebook_of(build, notebook), file, repo=str(root), run=build.state.start.run)
+    else:
+        given = {name: value for name, value in settings.items() if value not in (None, "")}
+        if unusable := given.keys() - {"test", "jobs", "budget"}:
+            raise BadInput(f"The start form has no `{unusable.pop()}` setting; give the goal on the command line.")
+        file = runs_folder(root) / "notebooks" / new_run_id() / "build.ipynb"
+        copy_notebook(cells, file, repo=str(root), **given)
+    open_lab(file, browser=not no_browser)
+
+
+def demo(
+    lab: Annotated[bool, Option("--lab", help="Step through it in JupyterLab.")] = False,
+    no_browser: NoBrowser = False,
+    out: Out = None,
+) -> None:
+    """Run a whole build on a sample repository, with a scripted model. Needs no key."""
+    from orchestrator.cli.headless import execute
+    from orchestrator.cli.lab import copy_notebook, open_lab
+    from orchestrator.cli.notebooks import read_notebook
+    from orchestrator.scripted.demo import demo_build
+
+    with demo_build(pace=1.5 if lab else 0.2) as build:
+        print("The model in this demo is scripted: no key is used and no money is spent. Git and the tests are real.")
+        print(f"Sample repository (give it to other commands with --repo): {build.repo.root}\n")
+        sys.stdout.flush()
+        if not lab:
+            raise Exit(execute(build, read_notebook(None), yes=True, out=out))
+        start, file = build.state.start, build.folder / "lab/build.ipynb"
+        copy_notebook(read_notebook(None), file, repo=start.repo, goal=start.goal, run=start.run)
+        open_lab(file, browser=not no_browser)

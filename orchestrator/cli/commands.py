@@ -2,7 +2,7 @@
 
 from typer import Typer
 
-from orchestrator.cli import building, deciding, reading
+from orchestrator.cli import building, deciding, handing_over, reading
 
 app = Typer(
     help="From a goal to one reviewed branch, with the evidence in a notebook.",
@@ -14,17 +14,12 @@ app = Typer(
 )
 
 for command in (
-    building.demo,
-    building.run,
-    reading.status,
-    deciding.approve,
-    deciding.revise,
-    deciding.retry,
-    deciding.skip,
-    deciding.waive,
-    deciding.cancel,
-    deciding.merge,
-    reading.report,
-    reading.lint,
+    *(building.demo, building.lab, building.run),
+    *(reading.status, reading.report, reading.lint),
+    *(deciding.approve, deciding.revise, deciding.edit, deciding.reject),
+    *(deciding.pause, deciding.resume, deciding.cancel),
+    *(deciding.retry, deciding.skip, deciding.waive, deciding.stop, deciding.checkpoint),
+    *(handing_over.merge, handing_over.pr, handing_over.keep, handing_over.checkout, handing_over.discard),
+    *(handing_over.export, handing_over.import_),
 ):
-    app.command()(command)
+    app.command(command.__name__.rstrip("_"))(command)

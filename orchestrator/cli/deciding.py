@@ -1,14 +1,18 @@
 """The commands that record a person's decision."""
 
 from enum import StrEnum
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from orchestrator.cli import options as o
+from orchestrator.errors import BadInput
 
 if TYPE_CHECKING:
     from orchestrator.journal import Journal
+
+TaskId = Annotated[str, Argument(help="A task's id.")]
 
 
 class Tier(StrEnum):
@@ -28,17 +32,21 @@ def approve(
     run: o.Run = "",
     repo: o.Repo = o.HERE,
 ) -> None:
-    """Approve what the run is waiting on: the plan with its commands, or the result."""
-    from orchestrator.errors import BadInput
-    from orchestrator.journal.standing import phase
+    """Approve what the run is waiting on: the plan with its commands, a checkpoint, or the result."""
+    from orchestrator.journal.standing import at_checkpoint, phase
     from orchestrator.steps import decisions
 
     journal = o.open_journal(repo, run)
     if not journal.state.plan_approved:
         decisions.approve_plan(journal, digest)
         _recorded(journal, f"Approved the plan of run {journal.state.start.run}")
+    elif waiting := at_checkpoint(journal.state):
+        for task in waiting:
+            decisions.checkpoint(journal, task, False)
+        _recorded(journal, f"{', '.join(waiting)} may land")
     elif phase(journal.state) in ("gate 2", "closed"):
         decisions.approve_result(journal, digest)
+        decisions.keep(journal, digest)
         print(f"Approved {journal.state.head[:8]} on {journal.state.start.branch}. Take it with `buildbook merge`.")
     elif journal.state.digest.startswith(digest):
         _recorded(journal, "The plan is already approved")
@@ -69,7 +77,7 @@ def retry(
 
 
 def skip(
-    task: Annotated[str, Argument(help="A task's id.")],
+    task: TaskId,
     reason: Annotated[str, Option(metavar="TEXT", help="Why, for the record.")] = "",
     run: o.Run = "",
     repo: o.Repo = o.HERE,
@@ -102,18 +110,65 @@ def cancel(run: o.Run = "", repo: o.Repo = o.HERE) -> None:
     print("Cancelled, with the work kept. `buildbook run` resumes it.")
 
 
-def merge(
-    head: Annotated[str, Option(metavar="COMMIT", help="Merge only if this is the reviewed head.")] = "",
+def pause(run: o.Run = "", repo: o.Repo = o.HERE) -> None:
+    """Let what is under way finish, and start nothing more."""
+    from orchestrator.steps import decisions
+
+    decisions.pause(o.open_journal(repo, run))
+    print("Paused. `buildbook resume` goes on.")
+
+
+def resume(run: o.Run = "", repo: o.Repo = o.HERE) -> None:
+    """Let a paused run go on."""
+    from orchestrator.steps import decisions
+
+    decisions.resume(journal := o.open_journal(repo, run))
+    _recorded(journal, "Not paused any more")
+
+
+def stop(task: TaskId, run: o.Run = "", repo: o.Repo = o.HERE) -> None:
+    """Stop one task, with its work kept."""
+    from orchestrator.steps import decisions
+
+    decisions.stop(o.open_journal(repo, run), task)
+    print(f"Stopped {task}. Then retry or skip it.")
+
+
+def checkpoint(
+    task: TaskId,
+    off: Annotated[bool, Option("--off", help="Remove the checkpoint.")] = False,
     run: o.Run = "",
     repo: o.Repo = o.HERE,
 ) -> None:
-    """Merge the reviewed head into your branch, or change nothing and say why."""
-    import asyncio
+    """Make a task wait for you after its review, before it lands or is built on."""
+    from orchestrator.steps import decisions
 
-    from orchestrator.build import Build
-    from orchestrator.workspace import Repository
+    decisions.checkpoint(o.open_journal(repo, run), task, not off)
+    print(f"{task} is {'no longer ' * off}a checkpoint.")
 
-    build = Build(Repository(repo), o.open_journal(repo, run))
-    asyncio.run(build.merge(head))
-    start = build.state.start
-    print(f"Merged {start.branch} ({build.state.head[:8]}) into {start.base_branch or 'HEAD'}.")
+
+def edit(
+    file: Annotated[Path | None, Argument(help="A JSON plan.", show_default=False)] = None,
+    run: o.Run = "",
+    repo: o.Repo = o.HERE,
+) -> None:
+    """Replace the plan at gate 1 with a file. With no file, print the plan to edit."""
+    from orchestrator.plans import read_plan
+    from orchestrator.steps import decisions
+
+    journal = o.open_journal(repo, run)
+    if file:
+        decisions.edit_plan(journal, read_plan(file))
+        print("Replaced the plan. `buildbook status` shows it, and `buildbook approve` approves it.")
+    elif journal.state.plan:
+        print(journal.state.plan.model_dump_json(indent=2, exclude_defaults=True))
+    else:
+        raise BadInput("The run has no plan yet; `buildbook run` makes it.")
+
+
+def reject(run: o.Run = "", repo: o.Repo = o.HERE) -> None:
+    """Reject the plan, and end the run."""
+    from orchestrator.steps import decisions
+
+    decisions.reject(o.open_journal(repo, run))
+    print("Rejected.")

@@ -1,5 +1,6 @@
 """Running a build's notebook through papermill."""
 
+import asyncio
 import json
 import logging
 import sys
@@ -20,6 +21,7 @@ from orchestrator.evidence import text
 from orchestrator.journal import events as ev
 from orchestrator.journal.lock import driving
 from orchestrator.journal.standing import verdict
+from orchestrator.steps.handover import pull_request, require_forge
 
 _OUTPUT = "buildbook://build.ipynb"
 _EXIT_STATUS = {"ready": 0, "attention": 1, "waiting": 3}
@@ -52,7 +54,9 @@ def make_folder(folder: Path) -> None:
         raise BadInput(f"The folder {folder} cannot be made ({error.strerror}); name another.") from None
 
 
-def execute(build: Build, notebook: NotebookNode, *, yes: bool, out: Path | None, as_json: bool = False) -> int:
+def execute(
+    build: Build, notebook: NotebookNode, *, yes: bool, pr: bool = False, out: Path | None, as_json: bool = False
+) -> int:
     """Run the notebook with live progress, save it and the result, and give the exit status."""
     folders = [build.folder, *([out.resolve()] if out else [])]
 
@@ -61,9 +65,11 @@ def execute(build: Build, notebook: NotebookNode, *, yes: bool, out: Path | None
             make_folder(folder)
             save(folder / "result.json", json.dumps(build.result(), indent=2) + "\n")
 
+    if pr:
+        require_forge(build.repo, build.state)
     with driving(build.folder, "notebook"):
         with driving(build.folder):
-            if build.state.halt:
+            if build.state.halt or build.state.paused:
                 build.journal.append(ev.Resumed())
         save_result()
         with following(build.journal.path, sys.stderr if as_json else sys.stdout):
@@ -74,6 +80,9 @@ def execute(build: Build, notebook: NotebookNode, *, yes: bool, out: Path | None
     state = build.state
     if state.halt and state.halt.exit_status == BadInput.exit_status:
         raise BadInput(state.halt.reason)
+    if pr and not crash and state.head != state.start.base:
+        asyncio.run(pull_request(build.repo, build.journal))
+        save_result()
     print(json.dumps(build.result(), indent=2) if as_json else f"\n{text.status(state)}")
     print(f"\nNotebook: {folders[-1] / 'build.ipynb'}", file=sys.stderr if as_json else sys.stdout)
     if crash and not state.halt:

@@ -7,6 +7,7 @@ from typer import Argument, Option
 
 if TYPE_CHECKING:
     from orchestrator.journal import Journal
+    from orchestrator.workspace import Repository
 
 HERE = Path()
 
@@ -24,8 +25,13 @@ NoSandbox = Annotated[bool, Option("--no-sandbox", help="Run commands with your 
 Notebook = Annotated[Path | None, Option(metavar="FILE", help="Use your own notebook.")]
 
 
-def open_journal(repo: Path, run: str) -> "Journal":
+def open_run(repo: Path, run: str) -> tuple["Repository", "Journal"]:
     from orchestrator.journal.runs import find_run
-    from orchestrator.workspace.repository import Repository
+    from orchestrator.workspace import Repository
 
-    return find_run(Repository(repo).root, run)
+    repository = Repository(repo)
+    return repository, find_run(repository.root, run)
+
+
+def open_journal(repo: Path, run: str) -> "Journal":
+    return open_run(repo, run)[1]

@@ -43,21 +43,25 @@ def report(
         Path | None, Option(metavar="FILE", help="An .html or .md file.", show_default="in the run's folder")
     ] = None,
     markdown: Annotated[bool, Option("--markdown", help="Write Markdown, whatever the file's name.")] = False,
+    brief: Annotated[bool, Option("--summary", help="Print a page of Markdown, as for a pull request.")] = False,
     run: o.Run = "",
     repo: o.Repo = o.HERE,
 ) -> None:
     """Write all the evidence of a run as one self-contained file, and print its path."""
-    from orchestrator.evidence.report import report
+    from orchestrator.evidence.report import report, summary
 
     journal = o.open_journal(repo, run)
+    if brief and not out:
+        return print(summary(journal.state), end="")
     file = out or journal.path.with_name("report.md" if markdown else "report.html")
-    content = report(journal.state, markdown=markdown or file.suffix.lower() in (".md", ".markdown"))
+    markdown = markdown or file.suffix.lower() in (".md", ".markdown")
+    content = summary(journal.state) if brief else report(journal.state, markdown=markdown)
     try:
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_text(content, "utf-8")
     except OSError as error:
         raise BadInput(f"{file} cannot be written ({error.strerror}); name another file with --out.") from None
-    print(file)
+    return print(file)
 
 
 def lint(file: Annotated[Path, Argument(help="A JSON plan.")], as_json: o.Json = False) -> None:

@@ -9,15 +9,13 @@ import sys
 import time
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from orchestrator.evidence import diffs, pictures, result, text
 from orchestrator.evidence.forecast import forecast
 from orchestrator.journal import State, standing
 from orchestrator.workspace import shorten
-
-STEPS = ("start", "plan", "approve_plan", "implement", "review", "critic", "approve_result")
 
 _templates = Environment(
     loader=PackageLoader("orchestrator.evidence"),
@@ -49,9 +47,9 @@ _templates.filters |= {
 }
 
 
-def environment() -> Environment:
-    """The templates, for views that add their own."""
-    return _templates
+def templates_with(package: str) -> Environment:
+    """These templates and those of `package`, for views that build on the same pieces."""
+    return _templates.overlay(loader=ChoiceLoader([PackageLoader(package), PackageLoader(__package__)]))
 
 
 class Cards:

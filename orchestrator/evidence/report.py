@@ -8,6 +8,8 @@ from markdownify import MarkdownConverter
 from orchestrator.evidence.cards import Cards
 from orchestrator.journal import State
 
+LONGEST_SUMMARY = 60_000  # GitHub takes 65,536 characters
+
 
 class _Markdown(MarkdownConverter):
     """Markdown from the same templates as the HTML, so the two cannot disagree."""
@@ -39,15 +41,30 @@ class _Markdown(MarkdownConverter):
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "\n": " ", "\r": " "})
 
 
+class _Posted(_Markdown):
+    def escape(self, text: str, parent_tags: set[str]) -> str:
+        """On a forge, a mention notifies someone and "fixes" with a number closes an issue. A joiner defuses both."""
+        defused = re.sub(r"(@(?=\w)|#(?=\d)|(?i:GH)-(?=\d)|:(?=//))", "\\1\u2060", text)
+        escaped: str = super().escape(defused, parent_tags)  # type: ignore[misc]
+        return escaped
+
+
 def _fence(code: str, shortest: int) -> str:
     return "`" * max([shortest, *(len(run) + 1 for run in re.findall("`+", code))])
 
 
-def to_markdown(html: str) -> str:
-    markdown: str = _Markdown(heading_style="ATX", escape_misc=True, bullets="-").convert(html)
-    return f"{markdown.strip()}\n"
+def _markdown(html: str, converter: type[_Markdown] = _Markdown) -> str:
+    return f"{converter(heading_style='ATX', escape_misc=True, bullets='-').convert(html).strip()}\n"
 
 
 def report(state: State, *, markdown: bool = False) -> str:
     cards = Cards(state, whole=True)
-    return to_markdown(cards.render("everything.html")) if markdown else cards.render("report.html")
+    return _markdown(cards.render("everything.html")) if markdown else cards.render("report.html")
+
+
+def summary(state: State) -> str:
+    """A page of Markdown for a pull request or a CI job."""
+    text = _markdown(Cards(state).render("summary.html"), _Posted)
+    if len(text) > LONGEST_SUMMARY:
+        return text[:LONGEST_SUMMARY].rpartition("\n")[0] + "\n\nThe notebook has the rest.\n"
+    return text

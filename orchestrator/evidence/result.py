@@ -72,6 +72,8 @@ def next_steps(state: State) -> list[str]:
         return []
     if verdict(state) == "ready":
         return ["buildbook merge"]
+    if verdict(state) == "waiting" and state.plan_approved:
+        return ["buildbook approve && buildbook run"]
     if verdict(state) == "waiting":
         return ["buildbook approve && buildbook run", 'buildbook revise "WHAT TO CHANGE" && buildbook run']
     stuck = [(id, task) for id, task in state.tasks.items() if task.stuck and not task.finished][:1]
@@ -104,5 +106,6 @@ def result(state: State) -> Row:
         "unproven": unproven(state),
         "plan_digest": state.digest if state.plan else None,
         "merged": state.closed.commit or None if state.closed else None,
+        "pull_request": state.pull_request or None,
         "scripted": state.settings.scripted,
     }

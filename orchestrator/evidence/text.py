@@ -6,6 +6,7 @@ from orchestrator.evidence.result import finding_rows, next_steps, task_rows, un
 from orchestrator.journal import State
 from orchestrator.journal import events as ev
 from orchestrator.journal.standing import objections, phase, verdict
+from orchestrator.journal.state import JUDGE_OF
 
 
 def usd(amount: float) -> str:
@@ -32,7 +33,7 @@ def headline(state: State, *, driven: bool = False) -> str:
     if state.closed:
         return state.closed.how
     if driven and phase(state) not in ("gate 1", "gate 2"):
-        return f"running: {phase(state)}"
+        return f"{'paused' if state.paused else 'running'}: {phase(state)}"
     label = {"ready": "ready", "attention": "needs attention", "waiting": "waiting for approval"}[verdict(state)]
     return f"{label}, unproven" if unproven(state) else label
 
@@ -45,8 +46,11 @@ def status(state: State, *, driven: bool = False) -> str:
         f"Branch  {start.branch}, from {start.base_branch or 'a detached HEAD'} at {start.base[:8]}",
         f"Spent   {usd(state.usd)} of {usd(state.settings.budget)}" + " (scripted)" * state.settings.scripted,
     ]
+    if state.pull_request:
+        lines.append(f"PR      {state.pull_request}")
     if state.plan:
-        lines += [f"Check   {state.commands.test or 'review only'}", ""]
+        commands = (state.commands.test or "review only", *state.commands.checks.values())
+        lines += [*(f"Check   {command}" for command in commands), ""]
     at_gate_1 = phase(state) == "gate 1" and not state.begun
     if at_gate_1 and state.plan and state.plan.spec:
         lines += [state.plan.spec.strip(), ""]
@@ -71,6 +75,21 @@ def status(state: State, *, driven: bool = False) -> str:
     for title, entries in sections.items():
         lines += ["", f"{title}:", *(f"  {entry}" for entry in entries)] if entries else []
     return printable("\n".join(lines))
+
+
+def of_step(state: State, step: str) -> str:
+    """A step's evidence for a reader of notebooks that shows no HTML."""
+    if step == "start":
+        return f"Run {state.start.run}: {one_line(state.start.goal)}"
+    if step == "plan":
+        return "\n".join(one_line(f"{id}: {entry.task.headline}") for id, entry in state.tasks.items())
+    if step == "approve_plan":
+        return "The plan is approved." if state.plan_approved else "The plan is not approved."
+    if step == "implement":
+        return "\n".join(one_line(f"{row['id']}: {row['status']} {row['why']}") for row in task_rows(state))
+    if step in JUDGE_OF:
+        return f"The {step} step has {'' if state.passed(step) else 'not '}passed this head."
+    return status(state)
 
 
 def progress(state: State, event: ev.Event) -> tuple[str, str] | None:

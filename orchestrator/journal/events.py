@@ -140,6 +140,23 @@ class Resumed(Event):
     pass
 
 
+class Paused(Event):
+    """No new request or command starts until `Resumed`."""
+
+
+class Kept(Event):
+    """Gate 2 was answered without a merge: the branch stays, perhaps as a pull request."""
+
+    head: str
+    pull_request: str = ""
+
+
+class Imported(Event):
+    """The run goes on in another clone."""
+
+    repo: str
+
+
 class Closed(Event):
     how: Literal["merged", "rejected", "discarded"]
     commit: str = ""
@@ -184,6 +201,7 @@ class Tested(TaskEvent):
     """The submitted patch passed the check run `green`, and had its proof attempted."""
 
     green: str
+    further: tuple[str, ...] = ()
     proof: Proof
 
 
@@ -208,6 +226,12 @@ class Deferred(TaskEvent):
 class Landed(TaskEvent):
     commit: str
     check: str = ""
+
+
+class Checkpoint(TaskEvent):
+    """While `on`, the reviewed task neither lands nor is built on."""
+
+    on: bool
 
 
 class Stuck(TaskEvent):

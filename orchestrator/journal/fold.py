@@ -20,8 +20,11 @@ def apply(state: State, event: ev.Event, at: float) -> None:
         case ev.Prepared():
             state.prepared = event
         case ev.Planned():
+            checkpoints = {id for id, task in state.tasks.items() if task.checkpoint}
             state.planned, state.wishes_planned, state.tasks, state.stalled = event, event.wishes, {}, None
             _add_tasks(state, event.plan.tasks, "plan")
+            for id in checkpoints & state.tasks.keys():
+                state.tasks[id].checkpoint = True
         case ev.TasksAdded():
             _add_tasks(state, event.tasks, event.origin)
             state.wishes_planned = max(state.wishes_planned, event.wishes)
@@ -54,8 +57,15 @@ def apply(state: State, event: ev.Event, at: float) -> None:
         case ev.Halted():
             state.halt = event
         case ev.Resumed():
-            state.halt = None
+            state.halt, state.paused = None, False
             _forget_failures(state)
+        case ev.Paused():
+            state.paused = True
+        case ev.Kept():
+            state.kept, state.pull_request = event, event.pull_request or state.pull_request
+        case ev.Imported():
+            state.start, state.cached = state.start.model_copy(update={"repo": event.repo}), {}
+            state.prepared = state.prepared and state.prepared.model_copy(update={"baseline": ""})
         case ev.Closed():
             state.closed = event
 
@@ -103,6 +113,8 @@ def _to_task(state: State, task: TaskState, event: ev.TaskEvent) -> None:
             task.setback = event
             if task.checked and task.submitted and task.checked.patch == task.submitted.patch:
                 task.checked = None
+        case ev.Checkpoint():
+            task.checkpoint = event.on
         case ev.Deferred():
             task.deferred = True
         case ev.Landed():
@@ -137,6 +149,7 @@ def _judge(state: State, event: ev.Judged) -> None:
 
 def _restart_steps(state: State) -> None:
     state.attempt += 1
+    state.kept = None
     state.judged_before, state.fixed_once, state.stalled = len(state.verdicts), False, None
 
 
@@ -154,6 +167,7 @@ def _restart_task(task: TaskState) -> None:
 
 def _retry(state: State, event: ev.Retried) -> None:
     _forget_failures(state)
+    state.kept = None
     task = state.tasks.get(event.target)
     if task is None:
         state.step_notes += filter(None, [event.note])
@@ -164,7 +178,7 @@ def _retry(state: State, event: ev.Retried) -> None:
         task.notes += filter(None, [event.note])
         if event.tier:
             task.task = task.task.model_copy(update={"tier": event.tier})
-        if event.note and not task.setback:
+        if (event.note or (event.tier and task.submitted)) and not task.setback:
             task.setback = ev.SetBack(task=event.target, cause="note", reason=event.note)
 
 

@@ -24,8 +24,9 @@ def driving(folder: Path, what: str = "driver") -> Iterator[None]:
 
 
 def is_driven(folder: Path) -> bool:
+    """Whether a step is running, or a whole notebook that is between two steps."""
     try:
-        with FileLock(folder / "driver.lock", timeout=0):
+        with FileLock(folder / "driver.lock", timeout=0), FileLock(folder / "notebook.lock", timeout=0):
             return False
     except Timeout:
         return True

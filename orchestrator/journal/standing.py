@@ -1,12 +1,13 @@
 """Where each task stands and what it needs next; where the run stands. Pure functions of the state."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, get_args
 
 from orchestrator.journal.state import JUDGE_OF, State, TaskState
 
 Action = Literal["implement", "check", "review", "land"]
 Phase = Literal["plan", "gate 1", "implement", "review", "critic", "gate 2", "closed"]
+PHASES = get_args(Phase)
 HELD = ("attention", "parked", "skipped")
 
 
@@ -43,7 +44,7 @@ def standings(state: State) -> dict[str, Standing]:
         else:
             current = _stands_on_current_work(state, task, found, needs)
             found[id] = _next(task, needs, current)
-            if current:
+            if current and not task.checkpoint:
                 usable.add(id)
     return found
 
@@ -66,6 +67,8 @@ def _next(task: TaskState, needs: tuple[str, ...], current: bool) -> Standing:
         return Standing("checking", needs, "check")
     if not task.accepted:
         return Standing("reviewing", needs, "review")
+    if task.checkpoint:
+        return Standing("checkpoint", needs, why="waits for you")
     return Standing("landing", needs, why=f"after {', '.join(needs)}") if needs else Standing("landing", needs, "land")
 
 
@@ -77,6 +80,10 @@ def unlanded_below(state: State, id: str) -> list[str]:
         if other in below:
             below.update(found[other].needs)
     return [other for other in found if other in below]
+
+
+def at_checkpoint(state: State) -> list[str]:
+    return [id for id, standing in standings(state).items() if standing.status == "checkpoint"]
 
 
 def inspected(state: State) -> bool:
@@ -91,7 +98,7 @@ def phase(state: State) -> Phase:
     if not state.plan_approved:
         return "gate 1"
     for id, standing in standings(state).items():
-        if standing.action:
+        if standing.action or standing.status == "checkpoint":
             origin = state.tasks[id].origin
             return "review" if origin == "review" else "critic" if origin == "critic" else "implement"
     if not inspected(state):
@@ -119,7 +126,8 @@ def objections(state: State) -> list[str]:
 
 
 def verdict(state: State) -> Literal["ready", "attention", "waiting"]:
-    if phase(state) == "gate 1" and not state.halt:
+    idle = not any(standing.action for standing in standings(state).values())
+    if not (state.halt or state.closed) and (phase(state) == "gate 1" or (idle and at_checkpoint(state))):
         return "waiting"
     return "attention" if objections(state) else "ready"
 

@@ -77,6 +77,7 @@ class TaskState:
     setback: ev.SetBack | None = None
     waiver: str = ""
     waived_tests: bool = False
+    checkpoint: bool = False
     deferred: bool = False
     stuck: str = ""
     skipped: str = ""
@@ -133,6 +134,9 @@ class State:
     step_notes: list[str] = field(default_factory=list)
     stalled: ev.Stalled | None = None
     waived_steps: dict[str, str] = field(default_factory=dict)  # step to the head it was waived at
+    paused: bool = False
+    kept: ev.Kept | None = None
+    pull_request: str = ""
     halt: ev.Halted | None = None
     closed: ev.Closed | None = None
     usd: float = 0.0
@@ -144,13 +148,14 @@ class State:
     @property
     def commands(self) -> Commands:
         """The user's choice beats the plan's, which beats what was detected."""
+        checks = self.settings.checks
         if self.settings.review_only:
-            return Commands(mode="review")
+            return Commands(mode="review", checks=checks)
         if self.settings.smoke:
-            return Commands(mode="smoke", test=self.settings.smoke)
+            return Commands(mode="smoke", test=self.settings.smoke, checks=checks)
         proposed = self.plan.test_command if self.plan else ""
         detected = self.prepared.detected if self.prepared else ""
-        return Commands(mode="tests", test=self.settings.test or proposed or detected)
+        return Commands(mode="tests", test=self.settings.test or proposed or detected, checks=checks)
 
     @property
     def digest(self) -> str:
@@ -170,6 +175,10 @@ class State:
     def plan_approved(self) -> bool:
         approval = self.approvals.get("plan")
         return bool(approval and approval.subject == self.digest and (self.begun or not self.needs_planner))
+
+    @property
+    def gate_2_answered(self) -> bool:
+        return bool(self.closed or (self.kept and self.kept.head == self.head))
 
     @property
     def built(self) -> bool:

@@ -1,5 +1,6 @@
 """The journal on disk. Any process may append; each folds what all have written."""
 
+import asyncio
 import json
 import sqlite3
 import time
@@ -70,6 +71,11 @@ class Journal:
             for listener in self.listeners:
                 listener(event)
         return self.state
+
+    async def unpaused(self) -> None:
+        while self.state.paused:
+            await asyncio.sleep(0.1)
+            self.refresh()
 
     @contextmanager
     def deciding(self) -> Iterator[State]:

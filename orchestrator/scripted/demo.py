@@ -3,25 +3,23 @@
 import shlex
 import sys
 import tomllib
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.resources import files
-from pathlib import Path
 from typing import Any
 
+from orchestrator.build import Build
+from orchestrator.journal.home import home, new_run_id
 from orchestrator.scripted.script import Reply, Script, call
+from orchestrator.scripted.server import ScriptedServer
 from orchestrator.workspace import Repository
 
 
-@dataclass(frozen=True)
-class Demo:
-    goal: str
-    test: str
-    script: Script
-
-
-def make_demo(folder: Path, pace: float) -> Demo:
-    """Make the sample repository in `folder`. Each scripted turn takes about `pace` seconds."""
+@contextmanager
+def demo_build(pace: float) -> Iterator[Build]:
+    """A new run on a new sample repository, with its server. Each scripted turn takes `pace` seconds."""
     story = tomllib.loads(files(__package__).joinpath("demo.toml").read_text("utf-8"))
+    folder = home() / "demos" / new_run_id() / "tally"
     for path, content in story["repository"].items():
         (folder / path).parent.mkdir(parents=True, exist_ok=True)
         (folder / path).write_text(content)
@@ -30,7 +28,9 @@ def make_demo(folder: Path, pace: float) -> Demo:
     repo.move_branch("main", repo.commit(repo.git("write-tree"), [], "Total expenses by category"), "")
     test = f"{shlex.quote(sys.executable)} -m pytest -q"
     turns = {key: [_reply(turn, test, pace) for turn in said] for key, said in story["turns"].items()}
-    return Demo(story["goal"], test, Script(turns))
+    with ScriptedServer(Script(turns)) as server:
+        server.capture()
+        yield Build.open(folder, story["goal"], test=test, scripted=True)
 
 
 def _reply(turn: dict[str, Any], test: str, pace: float) -> Reply:

@@ -1,11 +1,14 @@
 """The delivered branch, in the user's repository."""
 
+from pathlib import Path
+
 from orchestrator.errors import Attention
 from orchestrator.journal import events as ev
 from orchestrator.journal.standing import inspected
 from orchestrator.steps.driver import Driver
+from orchestrator.steps.handover import trial_folder
 from orchestrator.steps.implementer import LONGEST_DIFF
-from orchestrator.workspace import off_loop, shorten
+from orchestrator.workspace import Repository, off_loop, shorten
 
 
 async def publish(driver: Driver) -> None:
@@ -15,9 +18,13 @@ async def publish(driver: Driver) -> None:
     if tip == state.head:
         return
     if not tip or await off_loop(repo.is_ancestor, tip, state.head):
-        if checkout := await off_loop(repo.checked_out_at, branch):
+        checkout = await off_loop(repo.checked_out_at, branch)
+        if checkout == str(trial_folder(driver.journal)) and trial_folder(driver.journal).exists():
+            await off_loop(lambda: Repository(checkout).fast_forward(state.head))
+        elif checkout and Path(checkout).exists():
             raise Attention(f"{branch} is checked out in {checkout}; switch to another branch there and run again.")
-        await off_loop(repo.move_branch, branch, state.head, tip)
+        else:
+            await off_loop(repo.move_branch, branch, state.head, tip)
     elif await off_loop(repo.is_ancestor, state.head, tip):
         await off_loop(repo.keep, state.start.run, "_adopted", tip)
         driver.record(ev.Adopted(head=tip))

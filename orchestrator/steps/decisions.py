@@ -6,13 +6,15 @@ from contextlib import contextmanager
 from orchestrator.errors import Attention, BadInput
 from orchestrator.journal import Journal, State, TaskState
 from orchestrator.journal import events as ev
+from orchestrator.journal.lock import is_driven
 from orchestrator.journal.standing import objections, phase
 from orchestrator.journal.state import JUDGE_OF
-from orchestrator.records import Ruling, Tier
+from orchestrator.plans import lint_plan, order
+from orchestrator.records import Plan, Ruling, Tier
 
 
 @contextmanager
-def _open_run(journal: Journal) -> Iterator[State]:
+def open_run(journal: Journal) -> Iterator[State]:
     with journal.deciding() as state:
         if state.closed:
             raise BadInput(f"Run {state.start.run} was {state.closed.how}; start another with `buildbook run GOAL`.")
@@ -31,7 +33,7 @@ def _unlanded(state: State, id: str) -> TaskState:
 
 def approve_plan(journal: Journal, digest: str = "", *, by_flag: bool = False) -> None:
     """Approve the plan and its commands. `digest`, when given, is that of the plan that the person saw."""
-    with _open_run(journal) as state:
+    with open_run(journal) as state:
         if state.plan_approved:
             return
         if state.plan is None or (state.needs_planner and not state.begun) or not state.prepared:
@@ -51,7 +53,7 @@ def approve_plan(journal: Journal, digest: str = "", *, by_flag: bool = False) -
 
 def approve_result(journal: Journal, head: str = "") -> None:
     """Approve the branch as it is. `head`, when given, is the commit that the person saw."""
-    with _open_run(journal) as state:
+    with open_run(journal) as state:
         if not state.head.startswith(head):
             raise Attention("The branch changed since you saw it; look again before approving.")
         if reasons := objections(state):
@@ -60,9 +62,38 @@ def approve_result(journal: Journal, head: str = "") -> None:
             journal.append(approval)
 
 
+def keep(journal: Journal, head: str = "", pull_request: str = "") -> None:
+    """Answer gate 2 without merging. The branch stays as it is, ready or not."""
+    with open_run(journal) as state:
+        if not state.head.startswith(head):
+            raise Attention("The branch changed since you saw it; look again before deciding.")
+        journal.append(ev.Kept(head=state.head, pull_request=pull_request))
+
+
+def edit_plan(journal: Journal, plan: Plan, digest: str = "") -> None:
+    """Replace the plan before building begins, which voids its approval."""
+    with open_run(journal) as state:
+        if state.begun or (state.plan_approved and is_driven(journal.path.parent)):
+            raise BadInput("Building has begun, so the plan is fixed; add wishes with `buildbook revise`.")
+        if not state.digest.startswith(digest):
+            raise Attention("The plan changed since you saw it; look again before editing.")
+        if problems := lint_plan(plan):
+            raise BadInput(f"The plan cannot be used ({'; '.join(problems[:5])}); correct it.")
+        ordered = plan.model_copy(update={"tasks": order(plan.tasks)})
+        journal.append(ev.Planned(plan=ordered, by="person", wishes=len(state.wishes)))
+
+
+def reject(journal: Journal) -> None:
+    """End the run at gate 1."""
+    with open_run(journal) as state:
+        if state.begun or state.plan_approved:
+            raise BadInput("The plan was approved; `buildbook discard` ends the run.")
+        journal.append(ev.Closed(how="rejected"))
+
+
 def revise(journal: Journal, wish: str) -> None:
     """Before building, the planner revises the plan; afterwards it turns the wish into tasks."""
-    with _open_run(journal):
+    with open_run(journal):
         if not wish.strip():
             raise BadInput("The wish is empty; say what should change.")
         journal.append(ev.Wished(text=wish.strip()))
@@ -70,14 +101,14 @@ def revise(journal: Journal, wish: str) -> None:
 
 def retry(journal: Journal, target: str = "", note: str = "", tier: Tier | None = None) -> list[str]:
     """Give a task or a step new ceilings; with no target, all that need attention. Gives what was retried."""
-    with _open_run(journal) as state:
+    with open_run(journal) as state:
         targets = [id for id, task in state.tasks.items() if task.stuck and not task.finished]
         failing = bool(state.inspected and state.inspected.problem)
         steps: list[str] = [state.stalled.step] if state.stalled else ["review"] * failing
         if target and (target in state.tasks or target not in steps):
             task = _unlanded(state, target)
-            if not (task.stuck or task.skipped):
-                raise BadInput(f"Task {target} has not stopped, so there is nothing to retry.")
+            if not (task.stuck or task.skipped or note.strip() or tier):
+                raise BadInput(f"Task {target} has not stopped; to start it over, give a note or a tier.")
             targets, steps = [target], []
         elif target:
             targets = []
@@ -88,9 +119,24 @@ def retry(journal: Journal, target: str = "", note: str = "", tier: Tier | None 
         return [*targets, *steps]
 
 
+def stop(journal: Journal, id: str) -> None:
+    """Stop one task where it is. It then needs attention, with its work kept."""
+    with open_run(journal) as state:
+        _unlanded(state, id)
+        journal.append(ev.Stuck(task=id, reason="You stopped it."))
+
+
+def checkpoint(journal: Journal, id: str, on: bool = True) -> None:
+    """Make the task wait for a person once it has passed review; or let it go on."""
+    with open_run(journal) as state:
+        if id not in state.tasks or state.tasks[id].landed:
+            _unlanded(state, id)
+        journal.append(ev.Checkpoint(task=id, on=on))
+
+
 def skip(journal: Journal, id: str, reason: str = "") -> list[str]:
     """Leave a task off the branch, with those that need its code. Their work is kept. Gives all that were skipped."""
-    with _open_run(journal) as state:
+    with open_run(journal) as state:
         _unlanded(state, id)
         reasons = {id: reason.strip() or "no reason given"}
         for other, task in state.tasks.items():
@@ -102,7 +148,7 @@ def skip(journal: Journal, id: str, reason: str = "") -> list[str]:
 
 def waive(journal: Journal, target: str, reason: str) -> None:
     """Overrule a refusal: a stuck task's, one blocking finding, or the `review` or `critic` step's."""
-    with _open_run(journal) as state:
+    with open_run(journal) as state:
         if not reason.strip():
             raise BadInput("A waiver is recorded with its reason; give one.")
         if target in state.tasks:
@@ -126,9 +172,25 @@ def waive(journal: Journal, target: str, reason: str) -> None:
         journal.append(ev.Waived(target=target, reason=reason.strip()), ev.Ruled(ruling=ruling))
 
 
+def pause(journal: Journal) -> None:
+    """Let the requests and commands under way finish, and start no more."""
+    with open_run(journal):
+        journal.append(ev.Paused())
+
+
+def resume(journal: Journal) -> None:
+    with open_run(journal) as state:
+        if state.paused:
+            journal.append(ev.Resumed())
+
+
 def cancel(journal: Journal) -> None:
     """Stop the run's agents and commands. Everything is kept, and the run can be resumed."""
-    with _open_run(journal) as state:
+    with open_run(journal) as state:
         if phase(state) == "gate 2":
             raise BadInput("The run has already stopped, at gate 2; there is nothing to cancel.")
-        journal.append(ev.Halted(reason="The run was cancelled, with its work kept; `buildbook run` resumes it."))
+        journal.append(
+            ev.Halted(
+                reason="The run was cancelled, with its work kept; run the cell again, or `buildbook run`, to resume."
+            )
+        )

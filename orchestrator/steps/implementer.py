@@ -32,7 +32,7 @@ async def implement(driver: Driver, task: TaskState) -> None:
     except ContextFull as why:
         submission = Submission(status="needs_context", summary=f"The implementer stopped because {why}.")
     finally:
-        patch = await _save(driver, task, worktree, assigned.base)
+        patch = await save(driver, task, worktree, assigned.base)
     diff = shorten(await off_loop(driver.repo.diff, patch.base, patch.commit), LONGEST_DIFF)
     if task.assigned is assigned:  # or a person has restarted the task meanwhile
         rulings = (ev.Ruled(ruling=ruling.model_copy(update={"task": id})) for ruling in submission.rulings)
@@ -55,7 +55,7 @@ def _tier_above(tier: str, models: Models) -> str:
 async def _assign(driver: Driver, task: TaskState, worktree: Worktree) -> None:
     id, before = task.task.id, task.assigned
     if task.unsaved and worktree.exists:
-        await _save(driver, task, worktree, task.unsaved)
+        await save(driver, task, worktree, task.unsaved)
     if not (ground := await foundation(driver, task)):
         return
     conflicts = await _lay_out(driver, task, worktree, ground.commit)
@@ -99,7 +99,9 @@ async def _ask(driver: Driver, task: TaskState, assigned: ev.Assigned, worktree:
     return await driver.agents.ask(IMPLEMENTER, question, toolbox)
 
 
-async def _save(driver: Driver, task: TaskState, worktree: Worktree, base: str) -> Patch:
+async def save(driver: Driver, task: TaskState, worktree: Worktree, base: str) -> Patch:
+    """Put whatever the worktree holds on a private ref."""
+
     def snapshot() -> Patch:
         commit = driver.repo.scratch_commit(worktree.snapshot(), base, f"{task.task.id}, round {task.rounds}")
         driver.repo.keep(driver.state.start.run, task.task.id, commit)

@@ -5,14 +5,14 @@ from orchestrator.journal import events as ev
 from orchestrator.records import Patch
 from orchestrator.steps.decisions import approve_result
 from orchestrator.steps.driver import Driver
+from orchestrator.steps.handover import require_unmoved
 from orchestrator.workspace import off_loop
 
 
 async def merge(driver: Driver, head: str = "") -> None:
     """Merge `head`, the commit that the person saw, or change nothing."""
     state, repo, start = driver.state, driver.repo, driver.state.start
-    if await off_loop(repo.resolve, f"refs/heads/{start.branch}") not in ("", state.head):
-        raise Attention(f"{start.branch} has moved since it was reviewed; `buildbook run` reviews the new commits.")
+    await require_unmoved(repo, state, head)
     approve_result(driver.journal, head)
     head = state.head
 

@@ -5,9 +5,10 @@ from functools import partial
 
 from orchestrator.agents import REVIEWER, NoResult, Question, write
 from orchestrator.checks import prove
+from orchestrator.errors import Waiting
 from orchestrator.journal import TaskState
 from orchestrator.journal import events as ev
-from orchestrator.journal.standing import Action
+from orchestrator.journal.standing import Action, at_checkpoint
 from orchestrator.records import Patch, Proof, Ruling
 from orchestrator.steps.branch import publish
 from orchestrator.steps.driver import Driver
@@ -26,10 +27,13 @@ async def build_tasks(driver: Driver) -> None:
     """Move every task as far as it can go."""
     await publish(driver)
     await schedule(driver.journal, partial(_act, driver))
+    if waiting := at_checkpoint(driver.state):
+        raise Waiting(f"{', '.join(waiting)} reached a checkpoint; `buildbook approve`, then `buildbook run`.")
 
 
 async def _act(driver: Driver, id: str, action: Action) -> None:
     task = driver.state.tasks[id]
+    await driver.journal.unpaused()
     try:
         if action == "implement" or not task.submitted:
             await implement(driver, task)
@@ -61,12 +65,12 @@ async def _check(driver: Driver, task: TaskState, work: ev.Submitted) -> None:
     commit = await off_loop(repo.scratch_commit, tree, ground.commit, task.task.headline)
     green = await driver.checks.compare(commit, ground.commit, "green", id)
     if green.problem and not task.waived_tests:
-        if len(ground.on) and (await driver.checks.compare(ground.commit, driver.state.head, "baseline")).problem:
+        if ground.on and (await driver.checks.compare(ground.commit, driver.state.head, "baseline")).problem:
             return driver.record(ev.Deferred(task=id))
         return _set_back(driver, task, "tests", green.problem, green.run)
     while not task.tested:  # twice, when the reviewer corrects the kind
         proof = await _prove(driver, task, Patch(base=ground.commit, commit=commit), green.run)
-        driver.record(ev.Tested(task=id, green=green.run, proof=proof))
+        driver.record(ev.Tested(task=id, green=green.run, further=green.further, proof=proof))
         disputed = any(challenge.id == "proof" for challenge in work.submission.challenges)
         if proof.result == "refuted" and disputed and not task.reviewed:
             await _review(driver, task, work, commit)
@@ -142,7 +146,7 @@ async def _land(driver: Driver, task: TaskState, work: ev.Submitted) -> None:
         return _set_back(driver, task, "tests", f"On top of what landed meanwhile: {result.problem}", result.run)
     await off_loop(repo.keep, state.start.run, id, commit)
     with driver.journal.deciding():
-        if task.skipped or task.stuck or task.setback:
+        if task.skipped or task.stuck or task.setback or task.checkpoint:
             return None
         driver.record(ev.Landed(task=id, commit=commit, check=result.run))
     await publish(driver)

@@ -47,6 +47,9 @@ async def preflight(driver: Driver) -> None:
         baseline = await _baseline(driver, command)
     elif state.plan:
         raise BadInput(f"No test command was found in the repository or the plan; {_CHOICES}.")
+    for name, further in state.settings.checks.items():
+        if why := cannot_start(await driver.checks.run(state.start.base, name, command=further), driver.files):
+            raise BadInput(f"The check {name} (`{further}`) cannot start ({why}); install what it needs.")
     prepared = ev.Prepared(detected=detected, confined=driver.worktrees.confined, baseline=baseline)
     if prepared != state.prepared:
         driver.record(prepared)

@@ -27,24 +27,27 @@ def startable(state: State, found: dict[str, Standing], busy: dict[str, Action])
 async def schedule(journal: Journal, act: Callable[[str, Action], Coroutine[None, None, None]]) -> None:
     """When an action raises, those under way are left to finish, since they have been paid for."""
     running: dict[str, tuple[Action, asyncio.Task[None]]] = {}
+    attempts: dict[str, int] = {}
     failure: BaseException | None = None
     try:
         while True:
             found = standings(journal.state)
             for id, (action, work) in list(running.items()):
+                unwanted = found[id].status in HELD or journal.state.tasks[id].attempt != attempts[id]
                 if work.done():
                     del running[id]
                     failure = failure or (None if work.cancelled() else work.exception())
-                elif found[id].status in HELD and action != "land" and not work.cancelling():
+                elif unwanted and action != "land" and not work.cancelling():
                     work.cancel()
             if not failure:
                 busy = {id: action for id, (action, _) in running.items()}
                 for id, action in startable(journal.state, found, busy):
                     running[id] = action, asyncio.create_task(act(id, action))
+                    attempts[id] = journal.state.tasks[id].attempt
             if not running:
                 break
             # The timeout lets a decision from another process take effect while everything is busy.
-            await asyncio.wait([work for _, work in running.values()], timeout=0.5, return_when="FIRST_COMPLETED")
+            await asyncio.wait([work for _, work in running.values()], timeout=0.25, return_when="FIRST_COMPLETED")
     finally:
         for _, work in running.values():
             if not work.cancelling():

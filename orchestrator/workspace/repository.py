@@ -54,7 +54,9 @@ class Repository:
             self.git("init", "--initial-branch=main")
         status, top, error = self.attempt("rev-parse", "--show-toplevel")
         if status and "not a git repository" not in error:
-            raise BadInput(f"Git cannot work in {self.root} ({' '.join(error.split())}); use an ordinary checkout.")
+            raise BadInput(
+                f"Git cannot work in {self.root} ({' '.join(error.split())}); mend that, or name another checkout."
+            )
         if status:
             raise BadInput(f"{self.root} is not in a git repository; run `git init` there, or name one with --repo.")
         self.root = Path(top)

@@ -8,7 +8,6 @@ import os
 import shutil
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from functools import cached_property
 from itertools import count
 from pathlib import Path
 
@@ -20,6 +19,29 @@ from orchestrator.workspace.repository import Repository, off_loop
 _LITTER = ("__pycache__/", "*.pyc", ".pytest_cache/", ".mypy_cache/", ".ruff_cache/", ".hypothesis/", ".coverage")
 _BORROWED = ("/.venv", "node_modules")
 _NOT_INHERITED = ("ANTHROPIC_", "CLAUDE_", "BUILDBOOK_", "GIT_", "JPY_", "JUPYTER_", "PYTEST_", "SSH_AUTH_SOCK")
+
+
+def search_path(repo: Repository) -> str:
+    """PATH for commands: the repository's own environment comes first."""
+    venv = repo.root / ".venv/bin"
+    return os.pathsep.join([str(venv)] * venv.is_dir() + os.get_exec_path())
+
+
+def own_code(repo: Repository, folder: Path) -> dict[str, str]:
+    """The variables that make the repository's environment run the code in `folder`, not the checkout's."""
+    sources = [folder] if (folder / "src/__init__.py").exists() else [folder / "src", folder]
+    return {
+        "PATH": search_path(repo),
+        "PYTHONPATH": os.pathsep.join(map(str, filter(None, [*sources, os.environ.get("PYTHONPATH")]))),
+        "UV_NO_SYNC": "1",  # or uv would point the user's environment at this folder
+    }
+
+
+def copy_packages(repo: Repository, folder: Path) -> None:
+    """Copy `node_modules`: a link would lead workspace packages, and tools that write, to the user's checkout."""
+    if (repo.root / "node_modules").is_dir() and not os.path.lexists(folder / "node_modules"):
+        shutil.rmtree(copy := folder.with_name("node_modules.partial"), ignore_errors=True)
+        shutil.copytree(repo.root / "node_modules", copy, symlinks=True).rename(folder / "node_modules")
 
 
 class Worktree:
@@ -37,12 +59,8 @@ class Worktree:
     def policy(self) -> Policy:
         """Commands here see the user's environment without its secrets, and import this worktree's code."""
         env = {k: v for k, v in os.environ.items() if not is_secret(k) and not k.startswith(_NOT_INHERITED)}
-        sources = [self.path / "src"] if not (self.path / "src/__init__.py").exists() else []
-        env |= {
-            "PATH": self._owner.search_path,
-            "PYTHONPATH": os.pathsep.join(map(str, filter(None, [*sources, self.path, env.get("PYTHONPATH")]))),
+        env |= own_code(self._repo, self.path) | {
             "PYTHONDONTWRITEBYTECODE": "1",  # bytecode is trusted by size and second, which a swapped file can match
-            "UV_NO_SYNC": "1",  # or uv would point the user's environment at this worktree
             "TMPDIR": str(self.scratch),
             "XDG_CACHE_HOME": str(self.scratch / "cache"),
             "npm_config_cache": str(self.scratch / "npm"),
@@ -97,13 +115,9 @@ class Worktree:
             shutil.copy(shared / "shallow", own)
 
     def _borrow_dependencies(self) -> None:
-        venv, modules = self._repo.root / ".venv", self._repo.root / "node_modules"
-        if venv.is_dir() and not os.path.lexists(self.path / ".venv"):
+        if (venv := self._repo.root / ".venv").is_dir() and not os.path.lexists(self.path / ".venv"):
             (self.path / ".venv").symlink_to(venv)
-        # A link would make workspace packages resolve to the user's checkout, and let tools write there.
-        if modules.is_dir() and not os.path.lexists(self.path / "node_modules"):
-            shutil.rmtree(copy := self._folder / "node_modules", ignore_errors=True)
-            shutil.copytree(modules, copy, symlinks=True).rename(self.path / "node_modules")
+        copy_packages(self._repo, self.path)
 
 
 class Worktrees:
@@ -111,6 +125,7 @@ class Worktrees:
 
     def __init__(self, repo: Repository, folder: Path, *, confined: bool) -> None:
         self.repo, self.confined, self._folder = repo, confined, folder
+        self.search_path = search_path(repo)
         self._lent: set[int] = set()
         self.excludes = folder / "excludes"
         default = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git/ignore")
@@ -118,12 +133,6 @@ class Worktrees:
         folder.mkdir(exist_ok=True)
         ours = "\n".join(("", *_LITTER, *_BORROWED, "")).encode()
         self.excludes.write_bytes((theirs.read_bytes() if theirs.is_file() else b"") + ours)
-
-    @cached_property
-    def search_path(self) -> str:
-        """PATH for commands: the repository's own environment comes first."""
-        venv = self.repo.root / ".venv/bin"
-        return os.pathsep.join([str(venv)] * venv.is_dir() + os.get_exec_path())
 
     def of_task(self, id: str) -> Worktree:
         return Worktree(self, self._folder / f"task-{id}")

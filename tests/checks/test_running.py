@@ -4,7 +4,7 @@ import shutil
 import sys
 
 import pytest
-from stage import task, writes
+from stage import honest_files, task, writes
 
 from orchestrator.checks import detect_test_command
 from orchestrator.checks.proof import is_test_file
@@ -79,3 +79,18 @@ def test_tells_tests_from_code():
     tests = ["tests/data.json", "a/test_b.py", "b_test.go", "a/b.spec.ts", "test.js", "conftest.py", "a/FooTest.java"]
     code = ["latest.py", "contest/a.py", "src/testing.py", "inspect.js", "attests.rs"]
     assert [path for path in tests + code if is_test_file(path)] == tests
+
+
+def test_tests_that_the_runner_does_not_collect_are_named_as_the_likely_cause(stage):
+    stage.commit({"pytest.ini": "[pytest]\ntestpaths = test_old.py\n", "test_old.py": "def test_old():\n    pass\n"})
+    stage.says("implementer", writes(DOUBLE), writes({}, status="blocked"))
+    stage.run(task("a", files=["src", "tests"]), test=PYTEST)
+    assert "does not pick up the new tests" in stage.asked("implementer")[1].last_said
+
+
+def test_a_further_check_is_part_of_the_approval_and_refuses_like_a_test(stage):
+    without = stage.open(task("a")).state.digest
+    stage.says("implementer", writes(honest_files("a", "yes, rudely")), writes(honest_files("a")))
+    assert stage.run(task("a"), checks={"manners": "! grep -s rudely a.txt"})["verdict"] == "ready"
+    assert "The check manners" in stage.asked("implementer")[1].last_said
+    assert stage.state.digest != without

@@ -1,0 +1,111 @@
+"""What gate 2 offers besides a merge: a checkout to try, a pull request, or throwing the branch away."""
+
+import json
+import shlex
+import shutil
+import subprocess
+from pathlib import Path
+
+from orchestrator.errors import Attention, BadInput
+from orchestrator.evidence.report import summary
+from orchestrator.evidence.text import one_line
+from orchestrator.journal import Journal, State
+from orchestrator.journal import events as ev
+from orchestrator.journal.lock import driving
+from orchestrator.journal.standing import verdict
+from orchestrator.steps.decisions import keep, open_run
+from orchestrator.workspace import Repository, off_loop
+from orchestrator.workspace.worktrees import copy_packages, own_code
+
+
+async def branch_moved(repo: Repository, state: State) -> bool:
+    return await off_loop(repo.resolve, f"refs/heads/{state.start.branch}") not in ("", state.head)
+
+
+async def require_unmoved(repo: Repository, state: State, head: str) -> None:
+    """Raise unless `head`, which the person saw, is still both the run's head and the branch's."""
+    if not state.head.startswith(head):
+        raise Attention("The branch changed since you saw it; look again before deciding.")
+    if await branch_moved(repo, state):
+        raise Attention(
+            f"{state.start.branch} has moved since it was reviewed; `buildbook run` reviews the new commits."
+        )
+
+
+def trial_folder(journal: Journal) -> Path:
+    return journal.path.with_name("checkout")
+
+
+async def check_out(repo: Repository, journal: Journal) -> str:
+    """Make an ordinary git worktree of the branch, and give the shell line that enters it."""
+    folder, state = trial_folder(journal), journal.refresh()
+    if not await off_loop(repo.resolve, f"refs/heads/{state.start.branch}"):
+        raise BadInput("The run has no branch to check out; `buildbook run` builds it.")
+    if not folder.exists():
+        await off_loop(repo.git, "worktree", "add", str(folder), state.start.branch)
+    await off_loop(copy_packages, repo, folder)
+    exports = (f"export {name}={shlex.quote(value)}\n" for name, value in own_code(repo, folder).items())
+    folder.with_name("checkout.sh").write_text("".join(exports))
+    return f"cd {shlex.quote(str(folder))} && . ../checkout.sh"
+
+
+async def discard(repo: Repository, journal: Journal, head: str = "") -> None:
+    """Delete the branch and end the run. Its commits stay on private refs, and its evidence in the journal."""
+    with driving(journal.path.parent):
+        with open_run(journal) as state:
+            branch = state.start.branch
+        await require_unmoved(repo, state, head)
+        if trial_folder(journal).exists():  # git refuses if it holds unsaved work
+            await off_loop(repo.git, "worktree", "remove", str(trial_folder(journal)))
+        if await off_loop(repo.resolve, f"refs/heads/{branch}"):
+            await off_loop(repo.git, "branch", "-D", branch)
+        journal.append(ev.Closed(how="discarded"))
+
+
+def remote(repo: Repository, state: State) -> str:
+    """Where a pull request's branch is pushed, or ""."""
+    remotes = repo.git("remote").split()
+    tracked = repo.attempt("config", f"branch.{state.start.base_branch}.remote")[1]
+    return next((name for name in (tracked, "origin", *remotes) if name in remotes), "")
+
+
+def require_forge(repo: Repository, state: State) -> str:
+    if not shutil.which("gh"):
+        raise BadInput("A pull request needs GitHub's `gh` command; install it and run `gh auth login`.")
+    if not (name := remote(repo, state)):
+        raise BadInput("The repository has no remote to push to; add one with `git remote add`.")
+    return name
+
+
+async def pull_request(repo: Repository, journal: Journal, head: str = "") -> str:
+    """Push the branch, and open or update its one pull request, as a draft unless it is ready. Gives its URL."""
+    with open_run(journal) as state:
+        start, draft, body, seen = state.start, verdict(state) != "ready", summary(state), state.head
+    if seen == start.base:
+        raise Attention("No task is on the branch, so there is no pull request to open.")
+    await require_unmoved(repo, state, head or seen)
+    title = one_line((state.plan.goal if state.plan else "") or start.goal.strip().partition("\n")[0], 100)
+
+    def gh(*args: str) -> str:
+        done = subprocess.run(["gh", "pr", *args], cwd=repo.root, input=body, capture_output=True, encoding="utf-8")
+        if done.returncode:
+            raise Attention(
+                f"The branch is pushed, but gh failed ({one_line(done.stderr, 400)}); mend that, then `buildbook pr`."
+            )
+        return done.stdout.strip()
+
+    def send() -> str:
+        repo.git("push", "--", require_forge(repo, state), f"{seen}:refs/heads/{start.branch}")
+        listed = json.loads(gh("list", f"--head={start.branch}", "--json=url,number,isDraft,isCrossRepository"))
+        ours = (found for found in listed if found["url"] == state.pull_request or not found["isCrossRepository"])
+        if not (existing := next(ours, None)):
+            options = [f"--base={start.base_branch}"] * bool(start.base_branch) + ["--draft"] * draft
+            return gh("create", f"--head={start.branch}", f"--title={title}", "--body-file=-", *options).split()[-1]
+        gh("edit", str(existing["number"]), "--body-file=-")
+        if existing["isDraft"] != draft:
+            gh("ready", str(existing["number"]), *["--undo"] * draft)
+        return str(existing["url"])
+
+    url = await off_loop(send)
+    keep(journal, seen, url)
+    return url

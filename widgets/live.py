@@ -1,0 +1,49 @@
+"""The live map: who is doing what, while a step runs."""
+
+import asyncio
+from typing import Any
+
+from orchestrator.build import Build
+from orchestrator.evidence.cards import Cards
+from orchestrator.evidence.text import one_line
+from orchestrator.journal import AgentState, State
+from orchestrator.steps import decisions
+from widgets.panel import Click
+from widgets.screen import RunScreen
+
+
+def _activity(agent: AgentState) -> str:
+    doing = "thinking"
+    if agent.pending:
+        call = agent.pending[0]
+        doing = one_line(f"{call['name']} {call['input'].get('command') or call['input'].get('path') or ''}", 70)
+    return f"{agent.opening.role} · {agent.opening.model} · {doing}"
+
+
+def activities(state: State) -> dict[str, str]:
+    """What is being done for each task, and under "" for the whole build."""
+    latest = {agent.opening.task: agent for agent in sorted(state.agents.values(), key=lambda agent: agent.spans[-1:])}
+    return {task: _activity(agent) for task, agent in latest.items() if None in agent.answers.values()}
+
+
+class Live(RunScreen):
+    template = "live.html"
+
+    def __init__(self, build: Build, cards: Cards, work: asyncio.Future[None]) -> None:
+        super().__init__(build, cards)
+        self._work = work
+
+    def values(self) -> dict[str, Any]:
+        return super().values() | {"doing": activities(self.journal.state)}
+
+    async def look(self) -> None:
+        self.done = self._work.done()
+
+    async def on_pause(self, click: Click) -> None:
+        decisions.pause(self.journal)
+
+    async def on_resume(self, click: Click) -> None:
+        decisions.resume(self.journal)
+
+    async def on_cancel(self, click: Click) -> None:
+        decisions.cancel(self.journal)

@@ -77,7 +77,9 @@ class PlanGate(RunScreen):
 
     async def on_save(self, click: Click) -> None:
         await self.on_typed(click)
-        if self.editing and not self.problems:
+        if self.problems:
+            raise BadInput("The task was not saved; mend the problems above first.")
+        if self.editing:
             self._save(self._edited(click.fields))
             self.notice = f"Saved {click.fields['id'].strip()}."
 

@@ -18,6 +18,8 @@ from orchestrator.cli.notebooks import save
 from orchestrator.cli.progress import following
 from orchestrator.errors import BadInput
 from orchestrator.evidence import text
+from orchestrator.evidence.result import result
+from orchestrator.journal import State
 from orchestrator.journal import events as ev
 from orchestrator.journal.lock import driving
 from orchestrator.journal.standing import verdict
@@ -60,29 +62,29 @@ def execute(
     """Run the notebook with live progress, save it and the result, and give the exit status."""
     folders = [build.folder, *([out.resolve()] if out else [])]
 
-    def save_result() -> None:
+    def save_result(state: State) -> None:
         for folder in folders:
-            make_folder(folder)
-            save(folder / "result.json", json.dumps(build.result(), indent=2) + "\n")
+            save(folder / "result.json", json.dumps(result(state), indent=2) + "\n")
 
+    make_folder(folders[-1])
     if pr:
         require_forge(build.repo, build.state)
     with driving(build.folder, "notebook"):
         with driving(build.folder):
             if build.state.halt or build.state.paused:
                 build.journal.append(ev.Resumed())
-        save_result()
-        with following(build.journal.path, sys.stderr if as_json else sys.stdout):
+        save_result(build.state)
+        with following(build.journal.path, sys.stderr if as_json else sys.stdout, save_result):
             crash = _papermill(build, notebook, yes, [folder / "build.ipynb" for folder in folders])
         if crash and not build.state.halt and verdict(build.state) != "ready":
             build.journal.append(ev.Halted(reason=f"{crash}; the work is kept, and `buildbook run` resumes it."))
-        save_result()
+        save_result(build.state)
     state = build.state
     if state.halt and state.halt.exit_status == BadInput.exit_status:
         raise BadInput(state.halt.reason)
     if pr and not crash and state.head != state.start.base:
         asyncio.run(pull_request(build.repo, build.journal))
-        save_result()
+        save_result(build.state)
     print(json.dumps(build.result(), indent=2) if as_json else f"\n{text.status(state)}")
     print(f"\nNotebook: {folders[-1] / 'build.ipynb'}", file=sys.stderr if as_json else sys.stdout)
     if crash and not state.halt:
@@ -99,7 +101,9 @@ def _papermill(build: Build, notebook: NotebookNode, yes: bool, files: list[Path
     logging.getLogger("papermill").setLevel(logging.CRITICAL)
     papermill_io.register(_OUTPUT, _Saver(files))
     # With no kernel folders, "python3" is this interpreter, whatever the user has registered under that name.
-    kernel = AsyncKernelManager(kernel_name="python3", kernel_spec_manager=KernelSpecManager(kernel_dirs=[]))
+    kernel = AsyncKernelManager(
+        kernel_name="python3", transport_encryption="auto", kernel_spec_manager=KernelSpecManager(kernel_dirs=[])
+    )
     parameters: dict[str, Any] = {"repo": str(build.repo.root), "run": build.state.start.run, "approve_plan": yes}
     try:
         papermill.execute_notebook(

@@ -1,6 +1,7 @@
 """Opening the user's own copy of a notebook in JupyterLab."""
 
 import json
+import logging
 import os
 import secrets
 import socket
@@ -21,6 +22,7 @@ _KERNEL = {
     "argv": [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"],
     "display_name": "Python 3 (Buildbook)",
     "language": "python",
+    "metadata": {"debugger": True, "supported_encryption": "curve"},
 }
 _DEFAULTS = {"@jupyterlab/apputils-extension:notification": {"fetchNews": "false", "checkForUpdates": False}}
 
@@ -75,8 +77,11 @@ def open_lab(file: Path, *, browser: bool) -> None:
         "ServerApp.answer_yes": True,
         "ServerApp.open_browser": browser,
         "ServerApp.log_level": "ERROR",
+        "MappingKernelManager.transport_encryption": "auto",
+        "LabApp.extension_manager": "readonly",
         "LabApp.default_url": page,
         "LabApp.app_settings_dir": own,
         "LabApp.workspaces_dir": file.parent / ".workspaces",
     }
+    logging.disable(logging.INFO)  # or its chatter buries the URL
     LabApp.launch_instance([f"--{name}={value}" for name, value in options.items()])

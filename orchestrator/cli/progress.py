@@ -3,20 +3,20 @@
 import signal
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TextIO
 
 from orchestrator.evidence import text
-from orchestrator.journal import Journal
+from orchestrator.journal import Journal, State
 from orchestrator.journal import events as ev
 
 _INTERRUPTED = ev.Halted(reason="The run was interrupted, with its work kept; `buildbook run` resumes it.")
 
 
 @contextmanager
-def following(path: Path, stream: TextIO) -> Iterator[None]:
+def following(path: Path, stream: TextIO, on_change: Callable[[State], None]) -> Iterator[None]:
     """Print what happens. The first SIGINT or SIGTERM stops the run in good order; a second, at once."""
     journal, started, done = Journal(path), time.monotonic(), threading.Event()
     halts: list[ev.Halted] = []
@@ -31,9 +31,13 @@ def following(path: Path, stream: TextIO) -> Iterator[None]:
                 print(f"{minutes:3}:{seconds:02} {spent:>7}  {who:14} {text.one_line(what)}", file=stream, flush=True)
 
     def follow() -> None:
+        seen, looked = journal.state.seq, 0.0
         while not done.wait(0.1):
+            if journal.refresh().seq != seen and time.monotonic() - looked > 0.5:
+                seen, looked = journal.state.seq, time.monotonic()
+                on_change(journal.state)
             # A kernel that was still starting takes a halt for an old one, and resumes.
-            if not journal.refresh().halt and halts:
+            if not journal.state.halt and halts:
                 journal.append(halts[0])
         journal.refresh()
 

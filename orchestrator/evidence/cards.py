@@ -5,6 +5,7 @@ Untrusted notebooks lose style sheets and inline SVG, so styles are inline and p
 
 import base64
 import json
+import re
 import sys
 import time
 from typing import Any
@@ -42,6 +43,7 @@ _templates.filters |= {
     "base64": lambda value: base64.b64encode(value.encode()).decode(),
     "json": lambda value: value if isinstance(value, str) else json.dumps(value, ensure_ascii=False),
     "clock": lambda at: time.strftime("%Y-%m-%d %H:%M:%S UTC", time.gmtime(at)),
+    "split_code": re.compile(r"(?<!`)`([^`\n]+)`(?!`)").split,
     "extract": lambda key, mapping: mapping[key],
     "kind": lambda event: type(event).__name__,
 }

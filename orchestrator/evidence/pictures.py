@@ -1,49 +1,88 @@
 """The geometry of the task graph, the timeline and the cost chart."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import accumulate, pairwise
+from statistics import fmean
 
 from orchestrator.journal import State
 
-WIDTH = 900
+WIDTH = 920
+
+
+Point = tuple[float, float]
 
 
 @dataclass(frozen=True)
 class Graph:
+    """`places` are the middles of the boxes' top sides. An edge has a point on each row that it touches."""
+
     width: float
     height: float
     box: tuple[int, int]
-    places: dict[str, tuple[float, float]]
-    edges: list[tuple[str, str]]
+    places: dict[str, Point]
+    edges: dict[tuple[str, str], list[Point]]
 
 
-def graph(depends_on: Mapping[str, Sequence[str]]) -> Graph:
-    """Lay out tasks, given dependencies first, in rows from the top. A row that is too wide wraps."""
-    (wide, high), gap = ((164, 52), 16) if len(depends_on) <= 40 else ((82, 34), 8)
+def _levels(depends_on: Mapping[str, Sequence[str]]) -> tuple[dict[str, int], list[tuple[str, str]]]:
+    """Each task's depth, and the edges that no longer path implies."""
     above: dict[str, set[str]] = {}
     depth: dict[str, int] = {}
     edges = []
-    levels = defaultdict(list)
     for id, needs in depends_on.items():
         implied = set().union(*(above[other] for other in needs))
         above[id] = implied | set(needs)
         edges += [(other, id) for other in needs if other not in implied]
         depth[id] = max((depth[other] + 1 for other in needs), default=0)
-        levels[depth[id]].append(id)
-    per_row = min((WIDTH + gap) // (wide + gap), max(map(len, levels.values()), default=1))
-    width = per_row * (wide + gap) - gap
-    places: dict[str, tuple[float, float]] = {}
+    return depth, edges
+
+
+def graph(depends_on: Mapping[str, Sequence[str]]) -> Graph:
+    """Lay out tasks, given dependencies first, in rows from the top. A row that is too wide wraps."""
+    roomy = len(depends_on) <= 40
+    (wide, high), gap = ((164, 52), 16) if roomy else ((82, 34), 8)
+    depth, edges = _levels(depends_on)
+    levels: dict[int, list[str]] = defaultdict(list)
+    for id, level in depth.items():
+        levels[level].append(id)
+    # An edge that skips a row gets a slot in it, or it would seem to end at the box that it passes behind.
+    routes, parents = {}, defaultdict(list)
+    for source, target in edges:
+        slots = {level: f"{source} {target} {level}" for level in range(depth[source] + 1, depth[target]) if roomy}
+        for level, slot in slots.items():
+            levels[level].append(slot)
+        routes[source, target] = [source, *slots.values(), target]
+        for upper, lower in pairwise(routes[source, target]):
+            parents[lower].append(upper)
+    at: dict[str, Point] = {}
     y = 0.0
-    for _, ids in sorted(levels.items()):
-        ids.sort(key=lambda id: sum(places[other][0] for other in depends_on[id]) / max(1, len(depends_on[id])))
-        for first in range(0, len(ids), per_row):
-            row = ids[first : first + per_row]
-            left = (width - (len(row) * (wide + gap) - gap)) / 2
-            places |= {id: (left + n * (wide + gap), y) for n, id in enumerate(row)}
+    for _, items in sorted(levels.items()):
+        wanted = {item: fmean([at[parent][0] for parent in parents[item]] or [0]) for item in items}
+        for row in _rows(wanted, {item: gap + (wide if item in depth else 8) for item in items}):
+            at |= {item: (x, y) for item, x in row.items()}
             y += high + gap
         y += gap
-    return Graph(width, max(0, y - 2 * gap), (wide, high), places, edges)
+    left = min((x - wide / 2 * (item in depth) for item, (x, _) in at.items()), default=0)
+    right = max((x + wide / 2 * (item in depth) for item, (x, _) in at.items()), default=0)
+    at = {item: (round(x - left), top) for item, (x, top) in at.items()}
+    paths = {edge: [at[item] for item in route] for edge, route in routes.items()}
+    return Graph(round(right - left), max(0, y - 2 * gap), (wide, high), {id: at[id] for id in depth}, paths)
+
+
+def _rows(wanted: dict[str, float], widths: dict[str, int]) -> Iterator[dict[str, float]]:
+    """Where items go: in the order that they want, side by side, and as near to it as the page allows."""
+    rows: list[list[str]] = [[]]
+    for item in sorted(wanted, key=wanted.__getitem__):
+        if sum(widths[other] for other in (*rows[-1], item)) > WIDTH:
+            rows.append([])
+        rows[-1].append(item)
+    for row in rows:
+        ends = list(accumulate(widths[item] for item in row))
+        packed = {item: end - widths[item] / 2 for item, end in zip(row, ends, strict=True)}
+        shift = fmean([wanted[item] - packed[item] for item in row], [widths[item] for item in row])
+        shift = min(max(shift, -WIDTH / 2), WIDTH / 2 - ends[-1])
+        yield {item: x + shift for item, x in packed.items()}
 
 
 @dataclass(frozen=True)

@@ -41,11 +41,14 @@ class _Markdown(MarkdownConverter):
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "\n": " ", "\r": " "})
 
 
+def defuse(text: str) -> str:
+    """On a forge, a mention notifies someone and "fixes" with a number closes an issue. A joiner stops both."""
+    return re.sub(r"(@(?=\w)|#(?=\d)|(?i:GH)-(?=\d)|:(?=//))", "\\1\u2060", text)
+
+
 class _Posted(_Markdown):
     def escape(self, text: str, parent_tags: set[str]) -> str:
-        """On a forge, a mention notifies someone and "fixes" with a number closes an issue. A joiner defuses both."""
-        defused = re.sub(r"(@(?=\w)|#(?=\d)|(?i:GH)-(?=\d)|:(?=//))", "\\1\u2060", text)
-        escaped: str = super().escape(defused, parent_tags)  # type: ignore[misc]
+        escaped: str = super().escape(defuse(text), parent_tags)  # type: ignore[misc]
         return escaped
 
 

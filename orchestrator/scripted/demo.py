@@ -1,11 +1,12 @@
 """The demo: a small expense tracker, and a script that adds budgets to it. Both are in `demo.toml`."""
 
-import shlex
+import os
 import sys
 import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.resources import files
+from pathlib import Path
 from typing import Any
 
 from orchestrator.build import Build
@@ -26,7 +27,9 @@ def demo_build(pace: float) -> Iterator[Build]:
     repo = Repository(folder, create=True)
     repo.git("add", "--force", ".")
     repo.move_branch("main", repo.commit(repo.git("write-tree"), [], "Total expenses by category"), "")
-    test = f"{shlex.quote(sys.executable)} -m pytest -q"
+    python = Path(sys.executable)  # it has pytest, which the user's own may not
+    os.environ["PATH"] = os.pathsep.join([str(python.parent), *os.get_exec_path()])
+    test = f"{python.name} -m pytest -q"
     turns = {key: [_reply(turn, test, pace) for turn in said] for key, said in story["turns"].items()}
     with ScriptedServer(Script(turns)) as server:
         server.capture()

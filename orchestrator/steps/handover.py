@@ -7,7 +7,7 @@ import subprocess
 from pathlib import Path
 
 from orchestrator.errors import Attention, BadInput
-from orchestrator.evidence.report import summary
+from orchestrator.evidence.report import defuse, summary
 from orchestrator.evidence.text import one_line
 from orchestrator.journal import Journal, State
 from orchestrator.journal import events as ev
@@ -55,8 +55,10 @@ async def discard(repo: Repository, journal: Journal, head: str = "") -> None:
         with open_run(journal) as state:
             branch = state.start.branch
         await require_unmoved(repo, state, head)
-        if trial_folder(journal).exists():  # git refuses if it holds unsaved work
-            await off_loop(repo.git, "worktree", "remove", str(trial_folder(journal)))
+        if (folder := trial_folder(journal)).exists() and (
+            await off_loop(repo.attempt, "worktree", "remove", str(folder))
+        )[0]:
+            raise Attention(f"Nothing was discarded, because {folder} holds unsaved work; commit or remove it first.")
         if await off_loop(repo.resolve, f"refs/heads/{branch}"):
             await off_loop(repo.git, "branch", "-D", branch)
         journal.append(ev.Closed(how="discarded"))
@@ -84,7 +86,7 @@ async def pull_request(repo: Repository, journal: Journal, head: str = "") -> st
     if seen == start.base:
         raise Attention("No task is on the branch, so there is no pull request to open.")
     await require_unmoved(repo, state, head or seen)
-    title = one_line((state.plan.goal if state.plan else "") or start.goal.strip().partition("\n")[0], 100)
+    title = defuse(one_line((state.plan.goal if state.plan else "") or start.goal.strip().partition("\n")[0], 100))
 
     def gh(*args: str) -> str:
         done = subprocess.run(["gh", "pr", *args], cwd=repo.root, input=body, capture_output=True, encoding="utf-8")

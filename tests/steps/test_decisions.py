@@ -1,7 +1,11 @@
-import pytest
-from stage import ACCEPTS, SILENT, honest, honest_files, rejects, submit, task, writes
+import asyncio
 
-from orchestrator.errors import BadInput
+import pytest
+from stage import ACCEPTS, SILENT, honest, honest_files, rejects, submit, task, wait_for, writes
+
+from orchestrator.errors import BadInput, Waiting
+from orchestrator.journal import Journal
+from orchestrator.records import Plan
 from orchestrator.scripted import Reply, call
 from orchestrator.steps import decisions
 
@@ -105,3 +109,52 @@ def test_a_decision_that_makes_no_sense_is_refused_and_not_recorded(stage, decid
     with pytest.raises(BadInput, match=said):
         decide(stage.build.journal, *arguments)
     assert stage.build.state.seq == before
+
+
+def test_an_edit_voids_the_approval_and_is_refused_once_building_has_begun(stage):
+    asyncio.run(stage.open(task("a"), approve_plan=False).plan())
+    decisions.approve_plan(stage.build.journal)
+    decisions.edit_plan(stage.build.journal, Plan(tasks=[task("b")]))
+    assert stage.build.result()["verdict"] == "waiting"
+    assert [row["id"] for row in stage.resume()["tasks"]] == ["b"]
+    with pytest.raises(BadInput, match="has begun"):
+        decisions.edit_plan(stage.build.journal, Plan(tasks=[task("c")]))
+
+
+def test_a_rejected_run_builds_nothing(stage):
+    asyncio.run(stage.open(task("a")).plan())
+    decisions.reject(stage.build.journal)
+    assert (stage.finish()["reasons"], stage.server.requests) == (["The run was rejected."], [])
+
+
+def test_a_checkpoint_holds_the_task_and_its_dependents_until_it_is_approved(stage):
+    decisions.checkpoint(stage.open(task("a"), task("b", "a"), task("c")).journal, "a")
+    with pytest.raises(Waiting, match="checkpoint"):
+        asyncio.run(stage.build.run())
+    assert stage.build.result()["verdict"] == "waiting"
+    assert stage.statuses == {"a": "checkpoint", "b": "waiting", "c": "accepted"}
+    assert stage.cli("approve").returncode == 0
+    assert stage.resume()["verdict"] == "ready"
+
+
+def test_a_pause_starts_nothing_until_it_is_resumed(stage):
+    async def pause_at_the_first_request():
+        building = asyncio.create_task(stage.build.run())
+        await asyncio.to_thread(wait_for, lambda: stage.state.paused)
+        await asyncio.sleep(1)
+        held = len(stage.server.requests), stage.state.tasks["a"].submitted
+        decisions.resume(stage.build.journal)
+        await building
+        return held
+
+    path = stage.open(task("a")).journal.path
+    stage.says("implementer", lambda request: decisions.pause(Journal(path)) or honest(request))
+    assert asyncio.run(pause_at_the_first_request()) == (1, None)
+    assert stage.build.result()["verdict"] == "ready"
+
+
+def test_a_retry_restarts_a_task_that_is_still_running(stage):
+    path = stage.open(task("a")).journal.path
+    stage.says("implementer", lambda _: decisions.retry(Journal(path), "a", "Hurry") and Reply(seconds=200), honest)
+    assert stage.finish()["verdict"] == "ready"
+    assert "Hurry" in stage.asked("implementer")[1].last_said

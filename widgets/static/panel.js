@@ -67,7 +67,7 @@ function render({ model, el }) {
     const detail = el.querySelector("[data-selected]");
     if (reveal && detail) {
       detail.focus({ preventScroll: true });
-      detail.querySelector("b").scrollIntoView({ block: "nearest", behavior: motion() });
+      detail.scrollIntoView({ block: detail.offsetHeight < innerHeight * 0.7 ? "nearest" : "start", behavior: motion() });
     }
     reveal = false;
   };

@@ -59,7 +59,7 @@ class Cell:
                 if (now := time.monotonic()) >= redraw_at and screen.version() != version and not screen.done:
                     version = screen.version()
                     _send(panel, screen.draw(*_REGIONS))
-                    redraw_at = now + max(0.25, 10 * (time.monotonic() - now))  # leaves the build most of the time
+                    redraw_at = now + max(0.25, 25 * (time.monotonic() - now))  # leaves the build most of the time
         finally:
             self.show({"text/plain": ""})
             panel.close()

@@ -31,13 +31,19 @@ class Live(RunScreen):
 
     def __init__(self, build: Build, cards: Cards, work: asyncio.Future[None]) -> None:
         super().__init__(build, cards)
-        self._work = work
+        self._work, self.charts = work, False
+
+    def version(self) -> object:
+        return super().version(), self.charts
 
     def values(self) -> dict[str, Any]:
         return super().values() | {"doing": activities(self.journal.state)}
 
     async def look(self) -> None:
         self.done = self._work.done()
+
+    async def on_charts(self, click: Click) -> None:
+        self.charts = not self.charts
 
     async def on_pause(self, click: Click) -> None:
         decisions.pause(self.journal)

@@ -1,11 +1,12 @@
 """What a panel shows while a cell waits, and what its buttons do."""
 
+import threading
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
 from orchestrator.build import Build
 from orchestrator.errors import BuildbookError
-from orchestrator.evidence.cards import Cards, templates_with
+from orchestrator.evidence.cards import Cards, templates_with, warm_up
 from orchestrator.records import Tier
 from orchestrator.steps import decisions
 from widgets.panel import Click
@@ -52,6 +53,7 @@ class RunScreen(Screen):
     def __init__(self, build: Build, cards: Cards) -> None:
         super().__init__()
         self.build, self.journal, self.cards, self.selected = build, build.journal, cards, ""
+        threading.Thread(target=warm_up, daemon=True).start()
 
     def values(self) -> dict[str, Any]:
         return super().values() | {"state": self.journal.state, "cards": self.cards, "limit": self.cards.limit}

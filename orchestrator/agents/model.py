@@ -1,8 +1,10 @@
 """One request to the Messages API: streamed, cached, priced, and retried while the fault may pass."""
 
 import asyncio
+import gc
 import os
 import random
+import sys
 import time
 from itertools import count
 from typing import TYPE_CHECKING, Any
@@ -70,6 +72,7 @@ def dollars(settings: Settings, model: str, usage: Usage) -> float:
 
 
 def _connect(settings: Settings) -> "AsyncAnthropic":
+    first = "anthropic" not in sys.modules
     from anthropic import AsyncAnthropic
 
     require_access(settings)
@@ -78,6 +81,8 @@ def _connect(settings: Settings) -> "AsyncAnthropic":
             dollars(settings, model, Usage())
     client = AsyncAnthropic(max_retries=0)
     _ = client.messages  # loads the rest of the SDK while still off the event loop
+    if first:
+        gc.freeze()  # or each full collection walks the SDK's types, and stalls the controls for 200 ms
     return client
 
 

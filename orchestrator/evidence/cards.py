@@ -54,6 +54,13 @@ def templates_with(package: str) -> Environment:
     return _templates.overlay(loader=ChoiceLoader([PackageLoader(package), PackageLoader(__package__)]))
 
 
+def warm_up() -> None:
+    """Compile what a task's evidence needs, so that the first click on one does not wait for it."""
+    for template in ("task.html", "parts.html", "ui.html"):
+        _templates.get_template(template)
+    diffs.runs([(1, "+pass")], "any.py")
+
+
 class Cards:
     """Renders one run. Unless `whole`, long text is shortened, more so the more tasks share the page."""
 

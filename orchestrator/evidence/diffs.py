@@ -7,12 +7,12 @@ from itertools import groupby
 from pathlib import PurePosixPath
 
 from pygments.lexer import Lexer
-from pygments.lexers import TextLexer, get_lexer_for_filename
+from pygments.lexers import get_all_lexers, get_lexer_by_name
 from pygments.token import Comment, Keyword, Name, Number, String
-from pygments.util import ClassNotFound
 
 # Mid tones, which read on both a light and a dark page.
 _COLOURS = {Comment: "#848d97", Keyword: "#a45ee5", String: "#c9701c", Number: "#2f8be0", Name.Function: "#2f8be0"}
+_ALIASES = {"mjs": "js", "cjs": "js", "yml": "yaml", "h": "c", "cc": "cpp", "pyi": "py", "kt": "kotlin"}
 _HEADER = re.compile(r'diff --git "?a/(.*?)"? "?b/(.*?)"?$')
 _HUNK = re.compile(r"@@ -\d+(?:,\d+)? \+(\d+)")
 
@@ -59,18 +59,17 @@ def first_lines(file: FileDiff, limit: int) -> list[tuple[int, str]]:
 
 
 @lru_cache(maxsize=256)
-def _lexer(name: str) -> Lexer:
-    try:
-        lexer: Lexer = get_lexer_for_filename(name, stripnl=False)
-    except ClassNotFound:
-        lexer = TextLexer(stripnl=False)
+def _lexer(suffix: str) -> Lexer:
+    """Found by alias, which nearly every suffix is: looking by file name scans every installed package."""
+    known = any(suffix in aliases for _, aliases, _, _ in get_all_lexers(plugins=False))
+    lexer: Lexer = get_lexer_by_name(suffix if known else _ALIASES.get(suffix, "text"), stripnl=False)
     return lexer
 
 
 def runs(lines: list[tuple[int, str]], path: str) -> list[tuple[str, list[tuple[str, str]]]]:
     """Runs of lines with the same sign, each as pieces of text with their colours."""
     file = PurePosixPath(path)
-    lexer = _lexer(f"x{file.suffix}" if file.suffix else file.name)
+    lexer = _lexer((file.suffix[1:] or file.name).lower())
     found = []
     for sign, run in groupby((text for _, text in lines), key=lambda text: text[:1]):
         if sign not in ("+", "-", " "):

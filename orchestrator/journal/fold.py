@@ -10,6 +10,8 @@ from orchestrator.records import Origin, Task, in_sequence
 def apply(state: State, event: ev.Event, at: float) -> None:
     """Change `state` by one event, which happened at the Unix time `at`."""
     state.updated_at = at
+    if not isinstance(event, ev.AgentEvent | ev.CheckRan):
+        state.standings = None
     match event:
         case ev.AgentEvent():
             _to_agent(state, event, at)

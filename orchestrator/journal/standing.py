@@ -1,26 +1,22 @@
 """Where each task stands and what it needs next; where the run stands. Pure functions of the state."""
 
-from dataclasses import dataclass
 from typing import Literal, get_args
 
-from orchestrator.journal.state import JUDGE_OF, State, TaskState
+from orchestrator.journal.state import JUDGE_OF, Standing, State, TaskState
 
-Action = Literal["implement", "check", "review", "land"]
 Phase = Literal["plan", "gate 1", "implement", "review", "critic", "gate 2", "closed"]
 PHASES = get_args(Phase)
 HELD = ("attention", "parked", "skipped")
 
 
-@dataclass(frozen=True)
-class Standing:
-    status: str
-    needs: tuple[str, ...] = ()  # the dependencies in force that have not landed
-    action: Action | None = None
-    why: str = ""
-
-
 def standings(state: State) -> dict[str, Standing]:
     """Every task's standing, dependencies first."""
+    if state.standings is None:
+        state.standings = _work_out(state)
+    return state.standings
+
+
+def _work_out(state: State) -> dict[str, Standing]:
     found: dict[str, Standing] = {}
     usable: set[str] = set()
     for id, task in state.tasks.items():

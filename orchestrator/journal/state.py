@@ -21,7 +21,16 @@ from orchestrator.records import (
 )
 from orchestrator.settings import Settings
 
+Action = Literal["implement", "check", "review", "land"]
 JUDGE_OF: dict[str, Judge] = {"review": "final-reviewer", "critic": "critic"}
+
+
+@dataclass(frozen=True)
+class Standing:
+    status: str
+    needs: tuple[str, ...] = ()  # the dependencies in force that have not landed
+    action: Action | None = None
+    why: str = ""
 
 
 @dataclass
@@ -140,6 +149,7 @@ class State:
     halt: ev.Halted | None = None
     closed: ev.Closed | None = None
     usd: float = 0.0
+    standings: dict[str, Standing] | None = field(default=None, compare=False)  # kept until an event may change them
 
     @property
     def plan(self) -> Plan | None:

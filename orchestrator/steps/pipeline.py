@@ -8,7 +8,8 @@ from orchestrator.checks import prove
 from orchestrator.errors import Waiting
 from orchestrator.journal import TaskState
 from orchestrator.journal import events as ev
-from orchestrator.journal.standing import Action, at_checkpoint
+from orchestrator.journal.standing import at_checkpoint
+from orchestrator.journal.state import Action
 from orchestrator.records import Patch, Proof, Ruling
 from orchestrator.steps.branch import publish
 from orchestrator.steps.driver import Driver

@@ -5,7 +5,8 @@ from collections import Counter
 from collections.abc import Callable, Coroutine
 
 from orchestrator.journal import Journal, State
-from orchestrator.journal.standing import HELD, Action, Standing, standings
+from orchestrator.journal.standing import HELD, standings
+from orchestrator.journal.state import Action, Standing
 
 
 def startable(state: State, found: dict[str, Standing], busy: dict[str, Action]) -> list[tuple[str, Action]]:

@@ -91,6 +91,7 @@ async def run_command(command: str, policy: Policy, timeout: float, env: Mapping
     output = _Output(reading)
     try:
         process = await asyncio.create_subprocess_exec(
+            "nice",  # so that busy tests slow neither the controls nor the user's own work
             *(_confine(policy) if policy.confined else ()),
             *("bash", "-o", "pipefail", "-c", command),
             cwd=policy.cwd,

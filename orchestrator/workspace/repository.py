@@ -68,7 +68,7 @@ class Repository:
         from git import Git  # late, because it fails to import where git is missing
 
         status, output, error = Git(cwd or self.root).execute(
-            ["git", *(word for setting in _CONFIG for word in ("-c", setting)), *args],
+            ["nice", "git", *(word for setting in _CONFIG for word in ("-c", setting)), *args],
             env={"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0", "GIT_LITERAL_PATHSPECS": "1", **(env or {})},
             with_extended_output=True,
             with_exceptions=False,

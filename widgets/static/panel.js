@@ -43,8 +43,8 @@ function render({ model, el }) {
   const markSelected = () => {
     const selected = el.querySelector("[data-selected]")?.dataset.selected;
     for (const node of el.querySelectorAll("[data-task]")) {
-      if (node.dataset.task === selected) node.setAttribute("aria-current", "true");
-      else node.removeAttribute("aria-current");
+      const current = node.dataset.task === selected ? "true" : null;
+      if (node.ariaCurrent !== current) node.ariaCurrent = current;
     }
   };
 

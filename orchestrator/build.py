@@ -3,7 +3,8 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +30,6 @@ class Build:
 
     def __init__(self, repo: Repository, journal: Journal, *, approve_plan: bool = False) -> None:
         self.repo, self.journal, self._yes = repo, journal, approve_plan
-        self._driver: Driver | None = None
         self._known_halt = journal.state.halt
         self._seconds_driven = 0.0
 
@@ -49,7 +49,7 @@ class Build:
 
         `approve_plan` answers gate 1. Other keywords are settings, such as `test`, `jobs` and `budget`.
         """
-        repository, goal = Repository(repo), str(goal) if str(goal or "").strip() else ""
+        repository, goal = Repository.around(repo), str(goal) if str(goal or "").strip() else ""
         try:
             yes = TypeAdapter(bool).validate_python(approve_plan)
         except ValidationError:
@@ -84,8 +84,9 @@ class Build:
             file = read_settings(self.repo.root)
             settings = settings.changed(file.model_dump(exclude_defaults=True))
         if (settings := settings.changed(changes)) != current and not self.state.closed:
-            self.journal.append(ev.Configured(settings=settings))
-            self._driver = None
+            voids = replace(self.state, settings=settings).digest != self.state.digest
+            with driving(self.folder) if voids else nullcontext():  # a driver would run new commands unapproved
+                self.journal.append(ev.Configured(settings=settings))
 
     async def plan(self) -> None:
         await self._step("plan", plan.plan)
@@ -99,7 +100,7 @@ class Build:
             raise Waiting("The plan is waiting for approval; `buildbook approve`, then `buildbook run`.")
 
     async def implement(self) -> None:
-        await self._step("implement", plan.preflight, pipeline.build_tasks)
+        await self._step("implement", pipeline.begin, plan.preflight, pipeline.build_tasks)
 
     async def review(self) -> None:
         await self._step("review", review.review)
@@ -122,7 +123,7 @@ class Build:
     async def merge(self, head: str = "") -> None:
         """Merge the reviewed head into the user's branch, or change nothing."""
         with driving(self.folder):
-            driver = await self._make_driver()
+            driver = await off_loop(Driver, self.journal, self.repo)
             try:
                 await merge.merge(driver, head)
             finally:
@@ -136,10 +137,6 @@ class Build:
         if (now := PHASES.index(phase(state))) < PHASES.index(step):
             raise Attention(f"It is too early for {step}; run `{_CALL[now]}` first.")
 
-    async def _make_driver(self) -> Driver:
-        self._driver = self._driver or await off_loop(Driver, self.journal, self.repo)
-        return self._driver
-
     async def _step(self, name: str, *parts: Callable[[Driver], Awaitable[None]]) -> None:
         """Drive `parts` under the run's lock. Whatever stops them is journalled, so that it can be shown."""
         self.require(name)
@@ -148,7 +145,7 @@ class Build:
         with driving(self.folder):
             if self.state.halt and self.state.halt is self._known_halt:
                 self.journal.append(ev.Resumed())
-            driver = await self._make_driver()
+            driver = await off_loop(Driver, self.journal, self.repo)
             try:
                 for part in parts:
                     await self._supervise(part(driver))
@@ -186,7 +183,7 @@ class Build:
         elif isinstance(error, Exception):
             halt = ev.Halted(reason=f"Buildbook failed ({error!r}), with the work kept; `buildbook run` resumes it.")
         else:
-            halt = ev.Halted(reason="The run was interrupted, with its work kept; `buildbook run` resumes it.")
+            halt = ev.halted("interrupted")
         if not self.state.halt:
             self.journal.append(halt)
         self._known_halt, self._seconds_driven = self.state.halt, 0.0

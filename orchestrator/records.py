@@ -178,7 +178,9 @@ class CheckRun(Record):
     output: str
     seconds: float
     passed: int | None = None
+    skipped: int = 0
     failed: tuple[str, ...] = ()
+    complete: bool = False  # the report covers everything that the command would have run
 
 
 class Proof(Record):

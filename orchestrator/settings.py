@@ -66,7 +66,7 @@ class Settings(_Table):
         try:
             settings = Settings(**values | given)
         except ValidationError as error:
-            raise BadInput(f"{origin} is wrong ({explain(error)}); correct it and run again.") from None
+            raise BadInput(f"{origin} is wrong ({explain(error)}); correct it.") from None
         if sum(bool(getattr(settings, way)) for way in _WAYS_TO_CHECK) > 1:
             raise BadInput("A test command, a smoke command and review only exclude each other; choose one.")
         return settings

@@ -8,11 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from orchestrator.build import Build
-from orchestrator.errors import Attention, BuildbookError, Busy, Waiting
+from orchestrator.errors import BuildbookError, Busy, Waiting
 from orchestrator.evidence import result, text
 from orchestrator.evidence.cards import Cards
 from orchestrator.journal.lock import driving, is_driven
 from orchestrator.journal.standing import PHASES, at_checkpoint, phase
+from orchestrator.steps import decisions
 from orchestrator.workspace import Repository
 from widgets.cell import Cell, PageReplaced, interactive
 from widgets.live import Live
@@ -65,6 +66,8 @@ class Book:
         return result.spend_rows(self.build.state)
 
     async def plan(self) -> None:
+        if interactive() and self.build.state.stalled and phase(self.build.state) == "plan":
+            decisions.retry(self.build.journal, "plan")  # running the cell again is the person's retry
         await self._step("plan")
 
     async def approve_plan(self) -> None:
@@ -141,12 +144,10 @@ class Book:
             _unattended.add(rest := asyncio.create_task(self._go_on_unattended(work)))
             rest.add_done_callback(_unattended.discard)
             raise
-        except BaseException as error:
+        except BaseException:
             work.cancel()
             with suppress(asyncio.CancelledError, BuildbookError):
                 await work
-            if isinstance(error, asyncio.CancelledError):
-                raise Attention("Interrupted, with the work kept; run the cell again to resume.") from None
             raise
         await work
 

@@ -4,10 +4,12 @@ import asyncio
 import time
 from contextlib import suppress
 
+from IPython.core.getipython import get_ipython
+from IPython.core.interactiveshell import ExecutionResult
 from IPython.display import DisplayHandle
 
 from orchestrator.errors import Attention
-from widgets.panel import Panel, current_request
+from widgets.panel import Panel, current_page, current_request
 from widgets.screen import Screen
 
 _REGIONS = ("top", "map", "detail", "bottom")
@@ -16,6 +18,22 @@ _QUICK = 0.15  # a step that is only replayed ends before its controls would fla
 
 class PageReplaced(Attention):
     """A reloaded page never sees a running cell's output, and its own cells would queue behind that one."""
+
+
+def _step_aside() -> None:
+    """Let the running cell fail without dropping what the new page has queued, and drop what the old page did."""
+    shell, old_page, deadline = get_ipython(), current_page(), time.monotonic() + 5
+    assert shell
+
+    def forgive(result: ExecutionResult) -> None:
+        shell.events.unregister("post_run_cell", forgive)
+        result.error_in_exec = None
+
+    def drop(lines: list[str]) -> list[str]:
+        return ["pass\n"] if current_page() == old_page and time.monotonic() < deadline else lines
+
+    shell.events.register("post_run_cell", forgive)
+    shell.input_transformers_cleanup.append(drop)
 
 
 def interactive() -> bool:
@@ -53,6 +71,7 @@ class Cell:
         try:
             while not screen.done:
                 if panel.page_replaced:
+                    _step_aside()
                     raise PageReplaced("This notebook was opened in a new page; run its cells again there.")
                 await self._serve(screen, panel)
                 await screen.look()
@@ -60,6 +79,8 @@ class Cell:
                     version = screen.version()
                     _send(panel, screen.draw(*_REGIONS))
                     redraw_at = now + max(0.25, 25 * (time.monotonic() - now))  # leaves the build most of the time
+        except asyncio.CancelledError:
+            raise Attention("Interrupted, with everything kept; run the cell again to go on.") from None
         finally:
             self.show({"text/plain": ""})
             panel.close()

@@ -22,7 +22,7 @@ def current_request() -> dict[str, Any]:
     return dict(kernel.get_parent("shell")) if kernel else {}
 
 
-def _page() -> str:
+def current_page() -> str:
     return str(current_request().get("header", {}).get("session", ""))
 
 
@@ -46,7 +46,7 @@ class Panel(AnyWidget):
     def __init__(self, **regions: str) -> None:
         self.clicks: asyncio.Queue[Click] = asyncio.Queue()
         self.page_replaced = False
-        self._page, self._loop = _page(), asyncio.get_running_loop()
+        self._page, self._loop = current_page(), asyncio.get_running_loop()
         super().__init__(**regions)
         self.on_msg(self._received)
 
@@ -57,5 +57,5 @@ class Panel(AnyWidget):
 
     def get_state(self, key: Any = None, drop_defaults: bool = False) -> Any:
         # A page that has just loaded asks for the whole state of every widget.
-        self.page_replaced |= key is None and _page() != self._page
+        self.page_replaced |= key is None and current_page() != self._page
         return super().get_state(key, drop_defaults)

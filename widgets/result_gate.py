@@ -34,7 +34,9 @@ class ResultGate(RunScreen):
         if not self._looked:
             self.remote = await off_loop(handover.remote, self.build.repo, self.journal.state)
         if time.monotonic() - self._looked > 1:
-            self.moved = await handover.branch_moved(self.build.repo, self.build.state)
+            self.moved = await off_loop(
+                self.build.repo.branch_moved, self.build.state.start.branch, self.build.state.head
+            )
             self._looked = time.monotonic()
         state = self.build.state
         self.done |= phase(state) != "gate 2" or (state.gate_2_answered and not self.moved)

@@ -75,7 +75,8 @@ class RunScreen(Screen):
         decisions.retry(self.journal, click.value, click.fields["note"], tiers.get(click.fields.get("tier", "")))
 
     async def on_waive(self, click: Click) -> None:
-        decisions.waive(self.journal, click.value, click.fields["note"])
+        withdrawn = "No longer wanted." * (click.value == "plan" and click.value not in self.journal.state.tasks)
+        decisions.waive(self.journal, click.value, click.fields["note"] or withdrawn)
 
     async def on_checkpoint(self, click: Click) -> None:
         decisions.checkpoint(self.journal, click.value)

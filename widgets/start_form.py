@@ -73,7 +73,7 @@ class StartForm(Screen):
             raise BadInput("A smoke check needs its command; type one.")
         models = {tier: fields[tier].strip() for tier in ("mechanical", "standard", "capable") if fields[tier].strip()}
         checking = {"review_only": True} if way == "review_only" else {way: command}
-        return {"test": "", "jobs": fields["jobs"], "budget": fields["budget"], "models": models} | checking
+        return {"test": "", "jobs": fields["jobs"], "budget": fields["budget"].strip("$ "), "models": models} | checking
 
     async def on_try(self, click: Click) -> None:
         settings, before = self.settings.changed(self._changes(click.fields)), self._checks["Tests"]

@@ -22,6 +22,22 @@ def is_test_file(path: str) -> bool:
 
 async def prove(checks: Checks, repo: Repository, task: Task, patch: Patch, green: CheckRun) -> Proof:
     """Run the tests of `patch` without the rest of it. `green` is their run with it."""
+    before = await checks.run(patch.base, "baseline") if green.passed is not None else None
+    proof = await _witness(checks, repo, task, patch, green, before)
+    if proof.result == "refuted" or not (before and before.passed is not None and green.passed is not None):
+        return proof
+    if green.passed < before.passed:
+        doubt = f"Only {green.passed} tests pass with the change, where {before.passed} passed before it."
+    elif green.skipped > before.skipped:
+        doubt = f"The change adds {green.skipped - before.skipped} to the tests that are skipped or expected to fail."
+    else:
+        return proof
+    return Proof(result="inconclusive", reason=doubt, red=proof.red)
+
+
+async def _witness(
+    checks: Checks, repo: Repository, task: Task, patch: Patch, green: CheckRun, before: CheckRun | None
+) -> Proof:
     paths = list(await off_loop(repo.changes, patch))
     if task.kind in ("refactor", "chore"):
         return Proof(result="nothing to prove", reason=f"A {task.kind} only has to keep the tests passing.")
@@ -45,7 +61,7 @@ async def prove(checks: Checks, repo: Repository, task: Task, patch: Patch, gree
         return Proof(result="proven", reason=reason, red=red.id)
     if _INLINE_TEST.search(await off_loop(repo.diff, patch.base, patch.commit)):
         return Proof(result="inconclusive", reason="The new tests share a file with the code.", red=red.id)
-    if tests and green.passed is not None and green.passed == (await checks.run(patch.base, "baseline")).passed:
+    if tests and before and green.passed == before.passed:
         reason = (
             "The tests pass without the task's code, and the test command runs no more of them than before: "
             "either it does not pick up the new tests, or the changed ones do not notice the code."

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import shlex
 import uuid
 from collections import defaultdict
@@ -14,6 +15,10 @@ from orchestrator.journal import Journal
 from orchestrator.journal import events as ev
 from orchestrator.records import CheckRun
 from orchestrator.workspace import Worktrees, off_loop, run_command
+
+# Behind `&&`, a script or `-x`, an old failure also keeps other tests from running, so it cannot be excused.
+_ONLY_PYTEST = re.compile(r"[^;&|\n]*\bpytest\b[^;&|\n]*")
+_CUT = re.compile(r"^!+ .*(stopping after|Interrupt|Exit)", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -37,7 +42,8 @@ class Checks:
         command = command or state.commands.test
         tree = await off_loop(self._worktrees.repo.tree, commit)
         async with self._running[tree]:
-            if known := state.cached.get((tree, command)):
+            known = state.cached.get((tree, command))
+            if known and not (known.exit_status and purpose == "merge"):  # merging again is asking for another try
                 return known
             async with self._cores, self._worktrees.lend(commit) as worktree:
                 id = uuid.uuid4().hex[:12]
@@ -45,8 +51,18 @@ class Checks:
                 options = f"--junitxml={shlex.quote(str(report))} --continue-on-collection-errors"
                 env = {"PYTEST_ADDOPTS": options}
                 done = await run_command(command, worktree.policy, state.settings.check_timeout, env)
-                passed, failed = await off_loop(_read_report, report)
-            run = CheckRun(id=id, tree=tree, command=command, passed=passed, failed=failed, **vars(done))
+                passed, skipped, failed = await off_loop(_read_report, report)
+            complete = passed is not None and bool(_ONLY_PYTEST.fullmatch(command)) and not _CUT.search(done.output)
+            run = CheckRun(
+                id=id,
+                tree=tree,
+                command=command,
+                passed=passed,
+                skipped=skipped,
+                failed=failed,
+                complete=complete,
+                **vars(done),
+            )
             self._journal.append(ev.CheckRan(run=run, task=task, purpose=purpose))
             return state.checks[id]
 
@@ -71,11 +87,11 @@ class Checks:
         if after.exit_status == 0 and not after.failed:
             return Result(after.id)
         failing = list(after.failed)
-        if after.passed is not None:
+        if after.complete:
             before = await self.run(baseline, "baseline")
             failing = sorted(set(after.failed) - set(before.failed))
-            alike = before.passed is not None and before.exit_status == after.exit_status
-            if alike and not failing and after.passed >= (before.passed or 0):
+            alike = before.complete and before.exit_status == after.exit_status
+            if alike and not failing and (after.passed or 0) >= (before.passed or 0):
                 return Result(after.id)
         if failing:
             more = f" and {len(failing) - 10} more" if len(failing) > 10 else ""
@@ -83,13 +99,13 @@ class Checks:
         return Result(after.id, f"`{after.command}` ended with exit status {after.exit_status}.")
 
 
-def _read_report(report: Path) -> tuple[int | None, tuple[str, ...]]:
-    """How many tests passed, and which failed."""
+def _read_report(report: Path) -> tuple[int | None, int, tuple[str, ...]]:
+    """How many tests passed, how many were skipped, and which failed."""
     try:
         cases = [case for suite in JUnitXml.fromfile(str(report)) for case in suite]
     except (OSError, SyntaxError):
-        return None, ()
+        return None, 0, ()
     report.unlink()
     failed = [case for case in cases if not case.is_passed and not case.is_skipped]
     names = ("::".join(filter(None, (case.classname, case.name))) for case in failed)
-    return sum(case.is_passed for case in cases), tuple(dict.fromkeys(names))
+    return sum(case.is_passed for case in cases), sum(case.is_skipped for case in cases), tuple(dict.fromkeys(names))

@@ -1,5 +1,6 @@
 """The `buildbook` command."""
 
+import io
 import sys
 
 from orchestrator.errors import BuildbookError
@@ -8,6 +9,8 @@ from orchestrator.errors import BuildbookError
 def main() -> None:
     from orchestrator.cli.commands import app
 
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="buildbook")
     except BuildbookError as error:

@@ -112,7 +112,7 @@ def lab(
     from orchestrator.journal.home import journals, new_run_id, runs_folder
     from orchestrator.workspace import Repository
 
-    goal, root, cells = _goal(goal, goal_file, plan, run), Repository(repo).root, read_notebook(notebook)
+    goal, root, cells = _goal(goal, goal_file, plan, run), Repository.around(repo).root, read_notebook(notebook)
     settings = _settings(no_sandbox, review_only, test=test, smoke=smoke, jobs=jobs, budget=budget)
     if not (goal or plan or run or new):
         latest = (Journal(path).state for path in journals(root)[:1])

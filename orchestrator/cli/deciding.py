@@ -112,9 +112,12 @@ def cancel(run: o.Run = "", repo: o.Repo = o.HERE) -> None:
 
 def pause(run: o.Run = "", repo: o.Repo = o.HERE) -> None:
     """Let what is under way finish, and start nothing more."""
+    from orchestrator.journal.lock import is_driven
     from orchestrator.steps import decisions
 
-    decisions.pause(o.open_journal(repo, run))
+    if not is_driven((journal := o.open_journal(repo, run)).path.parent):
+        raise BadInput("Nothing is running, so there is nothing to pause.")
+    decisions.pause(journal)
     print("Paused. `buildbook resume` goes on.")
 
 

@@ -20,7 +20,7 @@ def merge(head: Head = "", run: o.Run = "", repo: o.Repo = o.HERE) -> None:
     build = Build(*o.open_run(repo, run))
     asyncio.run(build.merge(head))
     start = build.state.start
-    print(f"Merged {start.branch} ({build.state.head[:8]}) into {start.base_branch or 'HEAD'}.")
+    print(f"Merged {start.branch} ({build.state.head[:8]}) into {build.repo.current_branch() or 'HEAD'}.")
 
 
 def pr(head: Head = "", run: o.Run = "", repo: o.Repo = o.HERE) -> None:
@@ -61,7 +61,8 @@ def discard(
     if not yes:
         raise BadInput(f"This deletes the branch {journal.state.start.branch}; add --yes to confirm.")
     asyncio.run(handover.discard(repository, journal))
-    print(f"Discarded. `git branch NAME {journal.state.head[:12]}` brings the branch back.")
+    assert journal.state.closed
+    print(f"Discarded. `git branch NAME {journal.state.closed.commit[:12]}` brings the branch back.")
 
 
 def export(

@@ -67,6 +67,7 @@ def open_lab(file: Path, *, browser: bool) -> None:
 
     threading.Thread(target=announce, daemon=True).start()
     from jupyterlab.labapp import LabApp
+    from jupyterlab_server.workspaces_handler import WorkspacesManager
 
     options = {
         "ServerApp.ip": "127.0.0.1",
@@ -83,5 +84,8 @@ def open_lab(file: Path, *, browser: bool) -> None:
         "LabApp.app_settings_dir": own,
         "LabApp.workspaces_dir": file.parent / ".workspaces",
     }
+    if not (workspaces := file.parent / ".workspaces").exists():  # the file browser would list this one file
+        layout = {"data": {"layout-restorer:data": {"left": {"collapsed": True}}}, "metadata": {"id": "default"}}
+        WorkspacesManager(str(workspaces)).save("default", json.dumps(layout))
     logging.disable(logging.INFO)  # or its chatter buries the URL
     LabApp.launch_instance([f"--{name}={value}" for name, value in options.items()])

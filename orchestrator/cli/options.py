@@ -29,7 +29,7 @@ def open_run(repo: Path, run: str) -> tuple["Repository", "Journal"]:
     from orchestrator.journal.runs import find_run
     from orchestrator.workspace import Repository
 
-    repository = Repository(repo)
+    repository = Repository.around(repo)
     return repository, find_run(repository.root, run)
 
 

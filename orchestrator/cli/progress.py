@@ -12,7 +12,7 @@ from orchestrator.evidence import text
 from orchestrator.journal import Journal, State
 from orchestrator.journal import events as ev
 
-_INTERRUPTED = ev.Halted(reason="The run was interrupted, with its work kept; `buildbook run` resumes it.")
+_INTERRUPTED = ev.halted("interrupted")
 
 
 @contextmanager

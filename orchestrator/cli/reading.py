@@ -20,12 +20,16 @@ def status(
     from orchestrator.evidence import text
     from orchestrator.evidence.result import result
     from orchestrator.journal import Journal
+    from orchestrator.journal.events import Halted
     from orchestrator.journal.home import journals
     from orchestrator.journal.lock import is_driven
 
-    latest = o.open_journal(repo, run)
+    repository, latest = o.open_run(repo, run)
     shown = [Journal(path) for path in journals(Path(latest.state.start.repo))] if every else [latest]
     runs = [(journal.state, is_driven(journal.path.parent)) for journal in shown]
+    for state, driven in runs:  # shown, not recorded: the next driver adopts the commits
+        if not (driven or state.closed or state.halt) and repository.branch_moved(state.start.branch, state.head):
+            state.halt = Halted(reason="The branch has commits that the run has not checked or reviewed.")
     if as_json:
         results = [result(state) | {"running": driven} for state, driven in runs]
         print(json.dumps(results if every else results[0], indent=2))

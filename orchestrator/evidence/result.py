@@ -66,6 +66,13 @@ def unproven(state: State) -> list[str]:
     ]
 
 
+def still_failing(state: State) -> tuple[str, ...]:
+    """The tests that fail on the head, and were excused or waived."""
+    inspected = state.inspected
+    run = state.checks.get(inspected.check) if inspected and inspected.head == state.head else None
+    return run.failed if run else ()
+
+
 def next_steps(state: State) -> list[str]:
     """The commands that move the run on from here."""
     if state.closed:
@@ -83,9 +90,9 @@ def next_steps(state: State) -> list[str]:
         choices += [f'waive {id} --reason "TEXT"'] if task.submitted and task.submitted.diff else []
     if state.stalled:
         choices.append(f"retry {state.stalled.step}")
-        choices += [f'waive {state.stalled.step} --reason "TEXT"'] if state.stalled.step != "plan" else []
-    if not choices and phase(state) != "gate 2":
-        return ["buildbook run"]
+        choices += [f'waive {state.stalled.step} --reason "TEXT"'] if state.plan else []
+    if not choices and (state.halt or phase(state) != "gate 2"):
+        return ["buildbook run" + " --budget USD" * (state.usd >= state.settings.budget)]
     return [f"buildbook {choice} && buildbook run" for choice in (*choices, 'revise "WHAT TO CHANGE"')]
 
 
@@ -104,8 +111,9 @@ def result(state: State) -> Row:
         "phase": phase(state),
         "reasons": objections(state),
         "unproven": unproven(state),
+        "failing_tests": list(still_failing(state)),
         "plan_digest": state.digest if state.plan else None,
-        "merged": state.closed.commit or None if state.closed else None,
+        "merged": state.closed.commit if state.closed and state.closed.how == "merged" else None,
         "pull_request": state.pull_request or None,
         "scripted": state.settings.scripted,
     }

@@ -2,7 +2,8 @@
 
 import re
 
-from orchestrator.evidence.result import finding_rows, next_steps, task_rows, unproven
+from orchestrator.evidence.forecast import forecast
+from orchestrator.evidence.result import finding_rows, next_steps, still_failing, task_rows, unproven
 from orchestrator.journal import State
 from orchestrator.journal import events as ev
 from orchestrator.journal.standing import objections, phase, verdict
@@ -52,8 +53,13 @@ def status(state: State, *, driven: bool = False) -> str:
         commands = (state.commands.test or "review only", *state.commands.checks.values())
         lines += [*(f"Check   {command}" for command in commands), ""]
     at_gate_1 = phase(state) == "gate 1" and not state.begun
-    if at_gate_1 and state.plan and state.plan.spec:
-        lines += [state.plan.spec.strip(), ""]
+    if at_gate_1 and state.plan:
+        expected, confined = forecast(state), state.prepared and state.prepared.confined
+        lines[-1:] = [
+            f"Sandbox {'on' if confined else 'NONE: commands that a model writes run with your rights'}",
+            f"Guess   about {duration(expected.seconds)} and {usd(expected.usd)}",
+            *([f"\n{state.plan.spec.strip()}\n"] if state.plan.spec else [""]),
+        ]
     width = max((len(row["id"]) for row in rows), default=0)
     for row in rows:
         if at_gate_1:
@@ -66,6 +72,7 @@ def status(state: State, *, driven: bool = False) -> str:
     findings = [row for row in finding_rows(state) if row["status"] == "open"]
     sections = {
         "Left out of the build, because they are not committed": start.dirty[:10] if at_gate_1 else (),
+        "Tests that fail on the branch": still_failing(state)[:20],
         "Open findings": [one_line(f"{f['id']} {f['severity']} {f['file']} {f['title']}") for f in findings],
         "Why": [one_line(why, 600) for why in objections(state)]
         if verdict(state) == "attention" and not driven

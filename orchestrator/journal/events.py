@@ -67,6 +67,10 @@ class Approved(Event):
     by: Literal["person", "flag"] = "person"
 
 
+class Begun(Event):
+    """Building has begun, which fixes the plan."""
+
+
 class Wished(Event):
     text: str
 
@@ -134,6 +138,10 @@ class Halted(Event):
 
     reason: str
     exit_status: int = 1
+
+
+def halted(how: str) -> Halted:
+    return Halted(reason=f"The run was {how}, with its work kept; run the cell again, or `buildbook run`, to resume.")
 
 
 class Resumed(Event):
@@ -240,6 +248,7 @@ class Stuck(TaskEvent):
 
 class Skipped(TaskEvent):
     reason: str
+    along_with: str = ""
 
 
 class AgentEvent(Event):

@@ -9,7 +9,6 @@ from orchestrator.records import Origin, Task, in_sequence
 
 def apply(state: State, event: ev.Event, at: float) -> None:
     """Change `state` by one event, which happened at the Unix time `at`."""
-    state.updated_at = at
     if not isinstance(event, ev.AgentEvent | ev.CheckRan):
         state.standings = None
     match event:
@@ -34,6 +33,8 @@ def apply(state: State, event: ev.Event, at: float) -> None:
             state.answered = len(state.verdicts)
         case ev.Approved():
             state.approvals[event.gate] = event
+        case ev.Begun():
+            state.begun = True
         case ev.Wished():
             state.wishes.append(event.text)
             _restart_steps(state)
@@ -70,6 +71,7 @@ def apply(state: State, event: ev.Event, at: float) -> None:
             state.prepared = state.prepared and state.prepared.model_copy(update={"baseline": ""})
         case ev.Closed():
             state.closed = event
+    state.updated_at = at
 
 
 def _add_tasks(state: State, tasks: tuple[Task, ...], origin: Origin) -> None:
@@ -97,7 +99,8 @@ def _to_task(state: State, task: TaskState, event: ev.TaskEvent) -> None:
             task.draft, task.unsaved = event.patch, task.unsaved if task.working else ""
         case ev.Submitted():
             task.submitted, task.draft, task.working, task.unsaved = event, event.patch, False, ""
-            task.setback, task.tested, task.waiver, task.waived_tests = None, None, "", False
+            task.setback, task.tested, task.waiver = None, None, ""
+            task.waived_tests = task.waived_review = False
             if event.submission.status in ("blocked", "needs_context"):
                 task.setback = ev.SetBack(task=event.task, cause="blocked", reason=event.submission.summary)
             for challenge in event.submission.challenges:
@@ -122,10 +125,11 @@ def _to_task(state: State, task: TaskState, event: ev.TaskEvent) -> None:
         case ev.Landed():
             task.landed = state.head = event.commit
             task.stuck = task.skipped = ""
+            state.excused = event.commit if task.waived_tests else state.excused
         case ev.Stuck() if not task.landed:
             task.stuck = event.reason
         case ev.Skipped() if not task.landed:
-            task.skipped = event.reason
+            task.skipped, task.skipped_with = event.reason, event.along_with
 
 
 def _judge(state: State, event: ev.Judged) -> None:
@@ -186,10 +190,11 @@ def _retry(state: State, event: ev.Retried) -> None:
 
 def _waive(state: State, event: ev.Waived) -> None:
     if task := state.tasks.get(event.target):
-        waived = task.blockers
+        waived, cause = task.blockers, task.setback.cause if task.setback else "review"
         _note(task, event)
         _restart_task(task)
-        task.waiver, task.waived_tests = event.reason, bool(task.setback and task.setback.cause == "tests")
+        task.waiver, task.waived_tests = event.reason, task.waived_tests or cause == "tests"
+        task.waived_review = cause == "review"  # waiving a check or the proof leaves the review to come
         task.setback = None
     elif finding := state.findings.get(event.target):
         waived = [finding]
@@ -198,6 +203,9 @@ def _waive(state: State, event: ev.Waived) -> None:
             if task.blockers == waived and task.setback and task.setback.cause == "review" and task.stuck:
                 _restart_task(task)
                 task.setback = None
+    elif event.target == "plan":
+        waived, state.stalled = [], None
+        del state.wishes[state.wishes_planned :]
     else:
         waived = state.blockers(JUDGE_OF[event.target])
         state.waived_steps[event.target] = state.head

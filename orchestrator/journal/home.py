@@ -9,6 +9,7 @@ from pathlib import Path
 from platformdirs import user_state_path
 
 JOURNAL = "journal.db"
+CHECKOUT = "checkout"  # beside the journal: where the user tries the branch
 
 
 def home() -> Path:

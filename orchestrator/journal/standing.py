@@ -89,7 +89,7 @@ def inspected(state: State) -> bool:
 def phase(state: State) -> Phase:
     if state.closed:
         return "closed"
-    if state.needs_planner:
+    if state.needs_planner and not (state.begun and state.stalled):
         return "plan"
     if not state.plan_approved:
         return "gate 1"
@@ -113,9 +113,10 @@ def objections(state: State) -> list[str]:
         reasons.append(state.stalled.reason)
     if state.inspected and inspected(state) and state.inspected.problem:
         reasons.append(f"The whole branch fails its check: {state.inspected.problem}")
-    now = phase(state)
-    if now != "gate 2":
-        return [state.halt.reason, *reasons] if state.halt else reasons or [f"The run is unfinished, at {now}."]
+    if state.halt:
+        return list(dict.fromkeys([state.halt.reason, *reasons]))
+    if (now := phase(state)) != "gate 2":
+        return reasons or [f"The run is unfinished, at {now}."]
     if not reasons and not (state.built and all(state.passed(step) for step in JUDGE_OF)):
         reasons.append("Nothing was built.")
     return reasons

@@ -86,10 +86,12 @@ class TaskState:
     setback: ev.SetBack | None = None
     waiver: str = ""
     waived_tests: bool = False
+    waived_review: bool = False
     checkpoint: bool = False
     deferred: bool = False
     stuck: str = ""
     skipped: str = ""
+    skipped_with: str = ""  # the task whose skipping took this one along
     landed: str = ""
 
     @property
@@ -106,7 +108,7 @@ class TaskState:
 
     @property
     def accepted(self) -> bool:
-        return bool(self.waiver) or (self.reviewed and not self.blockers)
+        return self.waived_review or (self.reviewed and not self.blockers)
 
     @property
     def proof(self) -> Proof | None:
@@ -124,6 +126,7 @@ class State:
     prepared: ev.Prepared | None = None
     planned: ev.Planned | None = None
     approvals: dict[str, ev.Approved] = field(default_factory=dict)
+    begun: bool = False
     wishes: list[str] = field(default_factory=list)
     wishes_planned: int = 0
     tasks: dict[str, TaskState] = field(default_factory=dict)  # dependencies first
@@ -135,6 +138,7 @@ class State:
     rulings: list[Ruling] = field(default_factory=list)
     verdicts: list[Verdict] = field(default_factory=list)  # on the whole branch
     inspected: ev.Inspected | None = None
+    excused: str = ""  # the latest commit that landed with its failing tests waived
     adopted: list[str] = field(default_factory=list)
     attempt: int = 0  # grows when a person restarts the ceilings of the steps
     judged_before: int = 0  # how many verdicts came before this attempt
@@ -172,10 +176,6 @@ class State:
         """What an approval at gate 1 binds to."""
         plan = self.plan.model_dump_json() if self.plan else ""
         return hashlib.sha256(f"{plan}{self.commands.model_dump_json()}{self.settings.sandbox}".encode()).hexdigest()
-
-    @property
-    def begun(self) -> bool:
-        return any(task.rounds for task in self.tasks.values())
 
     @property
     def needs_planner(self) -> bool:

@@ -94,4 +94,8 @@ class Journal:
         with self.deciding():
             for event in events:
                 _insert(self._db, event, self._redact)
-            self.refresh()
+                try:
+                    self.refresh()
+                except Exception:  # an event that does not fold would make the journal unreadable for good
+                    self._db.execute("DELETE FROM events WHERE seq > ?", (self.state.seq,))
+                    raise

@@ -39,7 +39,7 @@ async def inspect(driver: Driver) -> None:
         return
     base, head = state.start.base, state.head
     diff = shorten(await off_loop(driver.repo.diff, base, head), LONGEST_DIFF, f"; see `git diff {base} {head}`")
-    result = await driver.checks.compare(head, base, "branch")
-    excused = head == base or any(task.landed and task.waived_tests for task in state.tasks.values())
-    problem = "" if excused else result.problem
+    baseline = state.excused or base
+    result = await driver.checks.compare(head, baseline, "branch")
+    problem = "" if head == baseline else result.problem
     driver.record(ev.Inspected(head=head, digest=state.digest, diff=diff, check=result.run, problem=problem))

@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from orchestrator.errors import Attention, BadInput
 from orchestrator.journal import Journal, State, TaskState
 from orchestrator.journal import events as ev
-from orchestrator.journal.lock import is_driven
 from orchestrator.journal.standing import objections, phase
 from orchestrator.journal.state import JUDGE_OF
 from orchestrator.plans import lint_plan, order
@@ -73,7 +72,7 @@ def keep(journal: Journal, head: str = "", pull_request: str = "") -> None:
 def edit_plan(journal: Journal, plan: Plan, digest: str = "") -> None:
     """Replace the plan before building begins, which voids its approval."""
     with open_run(journal) as state:
-        if state.begun or (state.plan_approved and is_driven(journal.path.parent)):
+        if state.begun:
             raise BadInput("Building has begun, so the plan is fixed; add wishes with `buildbook revise`.")
         if not state.digest.startswith(digest):
             raise Attention("The plan changed since you saw it; look again before editing.")
@@ -86,8 +85,8 @@ def edit_plan(journal: Journal, plan: Plan, digest: str = "") -> None:
 def reject(journal: Journal) -> None:
     """End the run at gate 1."""
     with open_run(journal) as state:
-        if state.begun or state.plan_approved:
-            raise BadInput("The plan was approved; `buildbook discard` ends the run.")
+        if state.begun:
+            raise BadInput("Building has begun; `buildbook discard` ends the run.")
         journal.append(ev.Closed(how="rejected"))
 
 
@@ -103,20 +102,36 @@ def retry(journal: Journal, target: str = "", note: str = "", tier: Tier | None 
     """Give a task or a step new ceilings; with no target, all that need attention. Gives what was retried."""
     with open_run(journal) as state:
         targets = [id for id, task in state.tasks.items() if task.stuck and not task.finished]
+        along: list[str] = []
         failing = bool(state.inspected and state.inspected.problem)
         steps: list[str] = [state.stalled.step] if state.stalled else ["review"] * failing
         if target and (target in state.tasks or target not in steps):
             task = _unlanded(state, target)
             if not (task.stuck or task.skipped or note.strip() or tier):
                 raise BadInput(f"Task {target} has not stopped; to start it over, give a note or a tier.")
+            needed = set(task.task.depends_on) - set(task.task.after)
+            if missing := sorted(id for id in needed if state.tasks[id].skipped):
+                raise BadInput(f"Task {target} needs {', '.join(missing)}, which you skipped; retry that instead.")
             targets, steps = [target], []
+            along = _skipped_only_for(state, target)
         elif target:
             targets = []
         if not targets + steps:
             raise BadInput("Nothing needs attention; `buildbook run` goes on with the build.")
         journal.append(*(ev.Retried(target=id, note=note.strip(), tier=tier) for id in targets))
         journal.append(*(ev.Retried(target=f"step:{step}", note=note.strip()) for step in steps))
-        return [*targets, *steps]
+        journal.append(*(ev.Retried(target=id) for id in along))
+        return [*targets, *along, *steps]
+
+
+def _skipped_only_for(state: State, id: str) -> list[str]:
+    """The tasks that were skipped along with another, and would need nothing skipped once `id` is back."""
+    back = [id]
+    for other, task in state.tasks.items():
+        lacking = {d for d in task.task.depends_on if state.tasks[d].skipped and d not in task.task.after}
+        if task.skipped and task.skipped_with and lacking and lacking <= set(back):
+            back.append(other)
+    return back[1:]
 
 
 def stop(journal: Journal, id: str) -> None:
@@ -142,12 +157,14 @@ def skip(journal: Journal, id: str, reason: str = "") -> list[str]:
         for other, task in state.tasks.items():
             if not task.finished and (set(task.task.depends_on) - set(task.task.after)) & reasons.keys():
                 reasons[other] = f"it needs {id}, which was skipped"
-        journal.append(*(ev.Skipped(task=task, reason=why) for task, why in reasons.items()))
+        journal.append(
+            *(ev.Skipped(task=task, reason=why, along_with=id * (task != id)) for task, why in reasons.items())
+        )
         return list(reasons)
 
 
 def waive(journal: Journal, target: str, reason: str) -> None:
-    """Overrule a refusal: a stuck task's, one blocking finding, or the `review` or `critic` step's."""
+    """Overrule the refusal of a task, a finding, `review` or `critic`. `plan` withdraws wishes that got no plan."""
     with open_run(journal) as state:
         if not reason.strip():
             raise BadInput("A waiver is recorded with its reason; give one.")
@@ -157,15 +174,15 @@ def waive(journal: Journal, target: str, reason: str) -> None:
                 raise BadInput(f"Task {target} has not been refused, so there is nothing to waive.")
             if not (task.submitted and task.submitted.diff):
                 raise BadInput(f"Task {target} has submitted no work to accept; retry or skip it.")
-        elif target in JUDGE_OF:
+        elif target in JUDGE_OF or (target == "plan" and state.plan):
             if not (state.stalled and state.stalled.step == target):
                 raise BadInput(f"The {target} step has refused nothing, so there is nothing to waive.")
         elif not (target in state.findings and state.findings[target].blocks):
             raise BadInput(f"{target!r} is no task, step or open blocking finding; `buildbook status` lists them.")
         ruling = Ruling(
-            what=f"You waived {target}.",
+            what="You withdrew a wish." if target == "plan" and target not in state.tasks else f"You waived {target}.",
             why=reason.strip(),
-            cost_if_wrong="Work that a check or a judge refused is on the branch.",
+            cost_if_wrong="The branch is accepted in spite of what was held against it.",
             risk="high",
             task=target if target in state.tasks else "",
         )
@@ -189,8 +206,4 @@ def cancel(journal: Journal) -> None:
     with open_run(journal) as state:
         if phase(state) == "gate 2":
             raise BadInput("The run has already stopped, at gate 2; there is nothing to cancel.")
-        journal.append(
-            ev.Halted(
-                reason="The run was cancelled, with its work kept; run the cell again, or `buildbook run`, to resume."
-            )
-        )
+        journal.append(ev.halted("cancelled"))

@@ -11,6 +11,7 @@ from orchestrator.evidence.report import defuse, summary
 from orchestrator.evidence.text import one_line
 from orchestrator.journal import Journal, State
 from orchestrator.journal import events as ev
+from orchestrator.journal.home import CHECKOUT
 from orchestrator.journal.lock import driving
 from orchestrator.journal.standing import verdict
 from orchestrator.steps.decisions import keep, open_run
@@ -18,22 +19,18 @@ from orchestrator.workspace import Repository, off_loop
 from orchestrator.workspace.worktrees import copy_packages, own_code
 
 
-async def branch_moved(repo: Repository, state: State) -> bool:
-    return await off_loop(repo.resolve, f"refs/heads/{state.start.branch}") not in ("", state.head)
-
-
 async def require_unmoved(repo: Repository, state: State, head: str) -> None:
     """Raise unless `head`, which the person saw, is still both the run's head and the branch's."""
     if not state.head.startswith(head):
         raise Attention("The branch changed since you saw it; look again before deciding.")
-    if await branch_moved(repo, state):
+    if await off_loop(repo.branch_moved, state.start.branch, state.head):
         raise Attention(
             f"{state.start.branch} has moved since it was reviewed; `buildbook run` reviews the new commits."
         )
 
 
 def trial_folder(journal: Journal) -> Path:
-    return journal.path.with_name("checkout")
+    return journal.path.with_name(CHECKOUT)
 
 
 async def check_out(repo: Repository, journal: Journal) -> str:
@@ -54,14 +51,16 @@ async def discard(repo: Repository, journal: Journal, head: str = "") -> None:
     with driving(journal.path.parent):
         with open_run(journal) as state:
             branch = state.start.branch
-        await require_unmoved(repo, state, head)
+        if head:
+            await require_unmoved(repo, state, head)
         if (folder := trial_folder(journal)).exists() and (
             await off_loop(repo.attempt, "worktree", "remove", str(folder))
         )[0]:
             raise Attention(f"Nothing was discarded, because {folder} holds unsaved work; commit or remove it first.")
-        if await off_loop(repo.resolve, f"refs/heads/{branch}"):
+        if tip := await off_loop(repo.resolve, f"refs/heads/{branch}"):
+            await off_loop(repo.keep, state.start.run, "_discarded", tip)
             await off_loop(repo.git, "branch", "-D", branch)
-        journal.append(ev.Closed(how="discarded"))
+        journal.append(ev.Closed(how="discarded", commit=tip or state.head))
 
 
 def remote(repo: Repository, state: State) -> str:

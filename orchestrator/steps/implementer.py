@@ -34,9 +34,10 @@ async def implement(driver: Driver, task: TaskState) -> None:
     finally:
         patch = await save(driver, task, worktree, assigned.base)
     diff = shorten(await off_loop(driver.repo.diff, patch.base, patch.commit), LONGEST_DIFF)
-    if task.assigned is assigned:  # or a person has restarted the task meanwhile
-        rulings = (ev.Ruled(ruling=ruling.model_copy(update={"task": id})) for ruling in submission.rulings)
-        driver.record(ev.Submitted(task=id, patch=patch, diff=diff, submission=submission), *rulings)
+    rulings = (ev.Ruled(ruling=ruling.model_copy(update={"task": id})) for ruling in submission.rulings)
+    with driver.journal.deciding():
+        if task.assigned is assigned:  # or a person has restarted the task meanwhile
+            driver.record(ev.Submitted(task=id, patch=patch, diff=diff, submission=submission), *rulings)
     return None
 
 

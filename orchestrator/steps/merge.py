@@ -20,7 +20,8 @@ async def merge(driver: Driver, head: str = "") -> None:
         return repo.current_branch(), repo.resolve("HEAD")
 
     branch, target = await off_loop(position)
-    if start.base_branch and branch != start.base_branch:
+    origin = await off_loop(repo.resolve, f"refs/heads/{start.base_branch}")
+    if origin and branch != start.base_branch:
         raise Attention(f"The build started from {start.base_branch}; switch to that branch and merge again.")
     merged = head
     already = await off_loop(repo.is_ancestor, head, "HEAD")

@@ -12,6 +12,7 @@ from orchestrator.journal.standing import at_checkpoint
 from orchestrator.journal.state import Action
 from orchestrator.records import Patch, Proof, Ruling
 from orchestrator.steps.branch import publish
+from orchestrator.steps.decisions import open_run
 from orchestrator.steps.driver import Driver
 from orchestrator.steps.foundation import foundation
 from orchestrator.steps.implementer import implement
@@ -22,6 +23,15 @@ from orchestrator.workspace import off_loop
 from orchestrator.workspace.repository import GitFailed
 
 _CONFLICT_MARKER = re.compile(r"^\+(<{7}|>{7}) [0-9a-f]{40}", re.MULTILINE)
+
+
+async def begin(driver: Driver) -> None:
+    """Fix the plan. Until this moment a person may still have edited, revised or rejected it."""
+    with open_run(driver.journal) as state:
+        if not state.plan_approved:
+            raise Waiting("The plan changed after it was approved; `buildbook run` shows it again.")
+        if not state.begun:
+            driver.record(ev.Begun())
 
 
 async def build_tasks(driver: Driver) -> None:
@@ -46,7 +56,7 @@ async def _act(driver: Driver, id: str, action: Action) -> None:
     except GitFailed as error:
         if task.landed:
             raise
-        driver.record(ev.Stuck(task=id, reason=str(error)))
+        driver.record(ev.Stuck(task=id, reason=f"{error} Its worktree is {driver.worktrees.of_task(id).path}."))
 
 
 def _set_back(driver: Driver, task: TaskState, cause: ev.Cause, reason: str, check: str = "") -> None:
@@ -69,12 +79,13 @@ async def _check(driver: Driver, task: TaskState, work: ev.Submitted) -> None:
         if ground.on and (await driver.checks.compare(ground.commit, driver.state.head, "baseline")).problem:
             return driver.record(ev.Deferred(task=id))
         return _set_back(driver, task, "tests", green.problem, green.run)
-    while not task.tested:  # twice, when the reviewer corrects the kind
-        proof = await _prove(driver, task, Patch(base=ground.commit, commit=commit), green.run)
-        driver.record(ev.Tested(task=id, green=green.run, further=green.further, proof=proof))
-        disputed = any(challenge.id == "proof" for challenge in work.submission.challenges)
-        if proof.result == "refuted" and disputed and not task.reviewed:
+    disputed = any(challenge.id == "proof" for challenge in work.submission.challenges)
+    while not task.tested or (task.tested.proof.result == "refuted" and disputed and not task.reviewed):
+        if task.tested:  # the reviewer may correct the kind, which calls for another proof
             await _review(driver, task, work, commit)
+        else:
+            proof = await _prove(driver, task, Patch(base=ground.commit, commit=commit), green.run)
+            driver.record(ev.Tested(task=id, green=green.run, further=green.further, proof=proof))
     if task.tested.proof.result == "refuted" and not task.waiver:
         return _set_back(driver, task, "proof", task.tested.proof.reason, task.tested.proof.red)
     return driver.record(ev.Checked(task=id, patch=work.patch, on=ground.on, commit=commit))

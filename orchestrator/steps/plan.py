@@ -21,9 +21,9 @@ async def plan(driver: Driver) -> None:
         try:
             await _ask_planner(driver)
         except NoResult as why:
-            advice = "try `buildbook retry plan --note TEXT`, or give a plan with --plan"
+            advice = "retry it, or waive it to withdraw your words" if state.plan else "retry it with a note"
             driver.record(ev.Stalled(step="plan", reason=f"The planner gave no usable plan, because {why}; {advice}."))
-    if state.needs_planner and state.stalled:
+    if state.stalled and not state.begun:
         raise Attention(state.stalled.reason)
 
 
@@ -95,9 +95,9 @@ def _new_and_kept(state: State, proposal: Plan) -> tuple[list[Task], list[Task]]
     """Once building has begun, a proposal adds to the graph and may rewrite what has not landed."""
     if not state.begun:
         return list(proposal.tasks), []
-    landed = {id: entry.task for id, entry in state.tasks.items() if entry.landed}
-    new = [task for task in proposal.tasks if task.id not in landed or task.spec != landed[task.id].spec]
-    rewritten = {task.id for task in new} - landed.keys()
+    finished = {id: entry.task.spec for id, entry in state.tasks.items() if entry.finished}
+    new = [task for task in proposal.tasks if finished.get(task.id) != task.spec]
+    rewritten = {task.id for task in new} - {id for id, entry in state.tasks.items() if entry.landed}
     return new, [entry.task for id, entry in state.tasks.items() if id not in rewritten]
 
 

@@ -31,8 +31,8 @@ async def git_readiness(repo: Repository) -> Readiness:
 async def key_readiness(settings: Settings) -> Readiness:
     try:
         await off_loop(require_access, settings)
-    except BadInput as error:
-        return Readiness(False, str(error))
+    except BadInput:
+        return Readiness(False, "There is no key; set ANTHROPIC_API_KEY, then start `buildbook lab` again.")
     return Readiness(True, "A key is set.")
 
 

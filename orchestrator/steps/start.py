@@ -36,7 +36,7 @@ def same_request(repo: Repository, goal: str, plan: Plan | None) -> Journal | No
         state = journal.state
         if state.start.request == _request(goal, plan):
             if state.closed:
-                return journal if state.closed.commit and state.closed.commit == repo.resolve("HEAD") else None
+                return journal if state.closed.how == "merged" and state.closed.commit == repo.resolve("HEAD") else None
             return journal if not finished(state) or repo.resolve("HEAD") in ("", state.start.base) else None
     return None
 

@@ -11,6 +11,8 @@ from pathlib import Path
 from typing import ParamSpec, TypeVar
 
 from orchestrator.errors import Attention, BadInput
+from orchestrator.journal import Journal
+from orchestrator.journal.home import CHECKOUT, JOURNAL
 from orchestrator.records import Patch
 
 P = ParamSpec("P")
@@ -60,6 +62,14 @@ class Repository:
         if status:
             raise BadInput(f"{self.root} is not in a git repository; run `git init` there, or name one with --repo.")
         self.root = Path(top)
+
+    @classmethod
+    def around(cls, folder: Path | str) -> "Repository":
+        """The repository that `folder` is in; from a run's trial checkout, the one that the run builds."""
+        repo = cls(folder)
+        if repo.root.name == CHECKOUT and (journal := repo.root.with_name(JOURNAL)).exists():
+            return cls(Journal(journal).state.start.repo)
+        return repo
 
     def attempt(
         self, *args: str, env: Mapping[str, str] | None = None, cwd: Path | None = None
@@ -118,6 +128,9 @@ class Repository:
 
     def dirty_files(self) -> list[str]:
         return [entry[3:] for entry in self.git("status", "--porcelain", "--no-renames", "-z").split("\0") if entry]
+
+    def branch_moved(self, branch: str, head: str) -> bool:
+        return self.resolve(f"refs/heads/{branch}") not in ("", head)
 
     def checked_out_at(self, branch: str) -> str:
         """The checkout that has `branch` as its current branch, or ""."""

@@ -44,6 +44,13 @@ def copy_packages(repo: Repository, folder: Path) -> None:
         shutil.copytree(repo.root / "node_modules", copy, symlinks=True).rename(folder / "node_modules")
 
 
+def _delete(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
 class Worktree:
     def __init__(self, owner: "Worktrees", folder: Path) -> None:
         self._owner, self._repo, self._folder = owner, owner.repo, folder
@@ -90,6 +97,9 @@ class Worktree:
 
     def snapshot(self) -> str:
         """The tree of everything here that is not ignored."""
+        for path in self._git("ls-files", "--others", "--exclude-standard", "-z").split("\0"):
+            if path.endswith("/"):  # a nested repository, whose files git would refuse or leave out
+                _delete(self.path / path / ".git")
         self._git("add", "--all")
         return self._git("write-tree")
 
@@ -98,10 +108,7 @@ class Worktree:
 
     def _make_git_folder(self, commit: str) -> None:
         own, shared = self.path / ".git", self._repo.common_dir
-        if own.is_symlink() or own.is_file():
-            own.unlink()
-        elif own.exists():
-            shutil.rmtree(own)
+        _delete(own)
         for folder in ("objects/info", "refs", "info"):
             (own / folder).mkdir(parents=True)
         (own / "HEAD").write_text(f"{commit}\n")

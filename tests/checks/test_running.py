@@ -25,6 +25,8 @@ def test_a_test_that_already_failed_is_not_blamed_and_a_newly_failing_one_is(sta
     result = stage.run(task("a", files=["src", "tests"]), test=PYTEST)
     assert "These tests fail: tests.test_old::test_sound." in stage.asked("implementer")[1].last_said
     assert (result["verdict"], result["tasks"][0]["proof"], stage.delivered) == ("ready", "proven", set(DOUBLE))
+    assert result["failing_tests"] == ["tests.test_old::test_broken"]
+    assert all("test_broken" in stage.cli(*command).stdout for command in (["status"], ["report", "--summary"]))
 
 
 def test_a_test_that_already_failed_is_no_red(stage):
@@ -94,3 +96,25 @@ def test_a_further_check_is_part_of_the_approval_and_refuses_like_a_test(stage):
     assert stage.run(task("a"), checks={"manners": "! grep -s rudely a.txt"})["verdict"] == "ready"
     assert "The check manners" in stage.asked("implementer")[1].last_said
     assert stage.state.digest != without
+
+
+@pytest.mark.parametrize("command", [f"{PYTEST} -x", f"{PYTEST} && sh check.sh"])
+def test_an_old_failure_that_hides_other_tests_excuses_nothing(stage, command):
+    tests = "def test_broken():\n    assert False\n\ndef test_sound():\n    assert 'old' in open('old.txt').read()\n"
+    stage.commit({"tests/test_old.py": tests})
+    stage.says("implementer", writes({"old.txt": "broken\n"}), writes({}, status="blocked"))
+    assert (stage.run(task("a", kind="refactor"), test=command)["verdict"], stage.delivered) == ("attention", set())
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"tests/test_double.py": "import pytest, lib.double\n\n@pytest.mark.skip\ndef test_double():\n    pass\n"},
+        {"tests/test_old.py": ""},
+    ],
+)
+def test_a_skipped_new_test_or_a_lost_old_one_leaves_the_task_unproven(stage, change):
+    stage.commit({"tests/test_old.py": "def test_one():\n    pass\n\ndef test_two():\n    pass\n"})
+    stage.says("implementer", writes(DOUBLE | change))
+    assert stage.run(task("a", files=["src", "tests"]), test=PYTEST)["unproven"] == ["a"]
+    assert "Proof: inconclusive" in stage.asked("reviewer")[0].last_said

@@ -51,7 +51,7 @@ def test_without_yes_the_run_waits_and_approve_carries_on_with_the_same_notebook
     result = json.loads((out / "result.json").read_text())
     assert (done.returncode, result["verdict"], result["goal"], stage.asked("implementer")) == (3, "waiting", goal, [])
     assert "waiting for approval" in evidence(out / "build.ipynb")["approve-plan"]
-    assert "breakpoint()" in done.stdout
+    assert all(shown in done.stdout for shown in ("breakpoint()", "Sandbox", "Guess"))
     assert stage.cli("approve").returncode == 0
     done = stage.cli("run", "--json", "--out", out)
     assert (done.returncode, json.loads(done.stdout)["verdict"], len(stage.asked("planner"))) == (0, "ready", 1)

@@ -37,3 +37,10 @@ def test_a_journal_from_a_newer_version_is_refused(stage):
     sqlite3.connect(path).execute("PRAGMA user_version = 99")
     with pytest.raises(BadInput, match="newer Buildbook"):
         Journal(path)
+
+
+def test_an_event_that_does_not_fold_is_not_stored(stage):
+    journal = stage.open(task("a")).journal
+    with pytest.raises(KeyError):
+        journal.append(ev.Stuck(task="nobody", reason="x"))
+    assert Journal(journal.path).state == journal.state

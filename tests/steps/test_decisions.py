@@ -5,6 +5,7 @@ from stage import ACCEPTS, SILENT, honest, honest_files, rejects, submit, task, 
 
 from orchestrator.errors import BadInput, Waiting
 from orchestrator.journal import Journal
+from orchestrator.journal.events import Begun
 from orchestrator.records import Plan
 from orchestrator.scripted import Reply, call
 from orchestrator.steps import decisions
@@ -158,3 +159,55 @@ def test_a_retry_restarts_a_task_that_is_still_running(stage):
     stage.says("implementer", lambda _: decisions.retry(Journal(path), "a", "Hurry") and Reply(seconds=200), honest)
     assert stage.finish()["verdict"] == "ready"
     assert "Hurry" in stage.asked("implementer")[1].last_said
+
+
+def test_waiving_failing_tests_spares_neither_the_review_nor_later_commits(stage):
+    stage.says("implementer", writes(honest_files("a", "no")))
+    branch = stage.run(task("a"))["branch"]
+    decisions.waive(stage.build.journal, "a", "Known to fail")
+    assert stage.resume()["verdict"] == "ready"
+    assert "Known to fail" in stage.asked("reviewer")[0].last_said
+    stage.git("switch", branch)
+    stage.commit({"old.txt": "broken\n"})
+    stage.git("switch", "main")
+    assert "fails its check" in stage.resume()["reasons"][0]
+
+
+def test_a_skipped_task_comes_back_only_by_its_own_retry_and_brings_its_dependents(stage):
+    stage.says("implementer:a", BLOCKED)
+    stage.run(task("a"), task("b", "a"))
+    decisions.skip(stage.build.journal, "a")
+    with pytest.raises(BadInput, match="needs a"):
+        decisions.retry(stage.build.journal, "b")
+    stage.says("planner", submit(tasks=[task("a"), task("c")]))
+    stage.says("implementer:a", honest)
+    decisions.revise(stage.build.journal, "Add c")
+    stage.resume()
+    assert stage.statuses == {"a": "skipped", "b": "skipped", "c": "accepted"}
+    assert decisions.retry(stage.build.journal, "a") == ["a", "b"]
+    assert {row["status"] for row in stage.finish()["tasks"]} == {"accepted"}
+
+
+def test_the_plan_and_its_commands_are_fixed_before_the_first_command_runs(stage):
+    refusals = []
+
+    def meddle(event):
+        if isinstance(event, Begun):
+            for change in (lambda: decisions.reject(journal), lambda: stage.build.configure(test="true")):
+                with pytest.raises(BadInput) as refusal:
+                    change()
+                refusals.append(refusal)
+
+    journal = stage.open(task("a")).journal
+    journal.listeners.append(meddle)
+    assert (stage.finish()["verdict"], len(refusals)) == ("ready", 2)
+
+
+def test_a_wish_that_cannot_be_planned_can_be_withdrawn(stage):
+    stage.run(task("a"))
+    stage.says("planner", SILENT)
+    decisions.revise(stage.build.journal, "Make it kinder")
+    result = stage.resume()
+    assert (result["verdict"], result["phase"]) == ("attention", "gate 2")
+    decisions.waive(stage.build.journal, "plan", "Never mind")
+    assert (stage.build.result()["verdict"], stage.state.wishes) == ("ready", [])

@@ -35,8 +35,8 @@ class GitHub(BaseHTTPRequestHandler):
             elif change[1] != "updatePullRequest":
                 pulls[0]["isDraft"] = change[1] == "convertPullRequestToDraft"
             pulls[-1] |= given
-            asked = {name: pulls[-1][name] for name in ("id", "url") if re.search(rf"\b{name}\b", query)}
-            data = {change[1]: {"pullRequest": asked}} if asked else {}
+            asked = {name: pulls[-1][name] for name in ("id", "url") if re.search(rf"[{{,\s]{name}\b(?!:)", query)}
+            data = {change[1]: {"pullRequest": asked}} if asked and "update" not in change[1] else {}
         elif "pullRequests(" in query:
             data = {"repository": {"pullRequests": {"nodes": pulls, "totalCount": len(pulls)}}}
         elif "pullRequest(" in query:
@@ -77,7 +77,8 @@ def test_one_pull_request_is_a_draft_on_attention_and_updated_when_ready(stage, 
     stage.says("reviewer:b", ACCEPTS)
     stage.cli("retry")
     result = stage.resume()
-    assert stage.cli("pr").stdout.strip() == pulls[0]["url"]
+    done = stage.cli("pr")
+    assert (done.stderr, done.stdout.strip()) == ("", pulls[0]["url"])
     assert (len(pulls), pulls[0]["isDraft"], "holds 2 of 2 tasks" in pulls[0]["body"]) == (1, False, True)
     assert stage.git("--git-dir", str(tmp_path / "remote.git"), "rev-parse", result["branch"]) == result["head"]
 
@@ -101,3 +102,15 @@ def test_discarding_spares_unsaved_work_in_the_checkout(stage):
     with pytest.raises(Attention, match="unsaved"):
         asyncio.run(handover.discard(stage.build.repo, stage.build.journal))
     assert (mine.exists(), stage.git("rev-parse", result["branch"])) == (True, result["head"])
+
+
+def test_commands_work_in_the_checkout_see_its_commits_and_discard_them_recoverably(stage):
+    stage.run(task("a"))
+    stage.cli("checkout")
+    home, stage.repo = stage.repo, stage.build.folder / "checkout"
+    stage.commit({"mine.txt": "mine"})
+    assert json.loads(stage.cli("status", "--json").stdout)["verdict"] == "attention"
+    stage.repo = home
+    kept = re.search(r"NAME (\w+)", stage.cli("discard", "--yes").stdout)[1]
+    stage.git("gc", "--prune=now")
+    assert stage.git("show", f"{kept}:mine.txt") == "mine"

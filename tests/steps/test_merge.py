@@ -90,3 +90,20 @@ def test_the_branch_is_not_moved_under_a_user_who_has_it_checked_out(stage):
     assert stage.git("status", "--short") == ""
     stage.git("switch", "main")
     assert (stage.resume()["verdict"], len(stage.asked("reviewer"))) == ("ready", 1)
+
+
+def test_a_rewritten_branch_is_not_ready(stage):
+    branch = stage.run(task("a"))["branch"]
+    stage.git("switch", branch)
+    stage.git("commit", "--amend", "-m", "Mine now")
+    stage.git("switch", "main")
+    assert "was rewritten" in stage.resume()["reasons"][0]
+
+
+def test_merging_again_runs_a_failed_check_again(stage, tmp_path):
+    stage.run(task("a"))
+    stage.commit({"tests/test_flaky.sh": f"test -f '{tmp_path}/fine'\n"})
+    assert refused(stage, "merged result fails")
+    (tmp_path / "fine").touch()
+    asyncio.run(stage.build.merge())
+    assert (stage.repo / "a.txt").exists()

@@ -262,3 +262,8 @@ def test_neither_a_judge_nor_an_implementers_git_reaches_the_branch_or_the_users
     assert stage.run(task("a"), sandbox=sandbox)["verdict"] == "ready"
     assert stage.asked("implementer")[1].last_said.split()[0] == "2"
     assert (stage.on_branch("a.txt"), stage.git("rev-parse", "main")) == ("yes", main)
+
+
+def test_the_files_of_a_nested_repository_are_taken_as_files(stage):
+    stage.says("implementer", writes(honest_files("a"), call("bash", command="git init -q sample; echo x > sample/x")))
+    assert (stage.run(task("a"))["verdict"], stage.on_branch("sample/x")) == ("ready", "x")

@@ -32,13 +32,20 @@ function morphChildren(old, next) {
   while (old.childNodes.length > wanted.length) old.lastChild.remove();
 }
 
+// What the person types for a model outlives the panel, and a reload, until it is sent.
+const DRAFTS = "[name=goal], [name=comment], [name=note]";
+const SENDS = ["start", "revise", "retry", "skip", "waive"];
+const draftKey = (input) =>
+  ["buildbook", location.pathname, input.closest("[data-selected]")?.dataset.selected, input.name, input.placeholder].join();
+
 function render({ model, el }) {
   el.className += " bb-panel";
-  el.dataset.lmSuppressShortcuts = "true"; // or JupyterLab takes Enter and letters for its own commands
+  el.tabIndex = -1;
   const listening = new AbortController();
   const motion = () => (matchMedia("(prefers-reduced-motion: reduce)").matches ? "auto" : "smooth");
   let reveal = false;
-  let typing;
+  let typing, focused;
+  const keepFocus = () => document.activeElement === document.body && el.focus({ preventScroll: true });
 
   const markSelected = () => {
     const selected = el.querySelector("[data-selected]")?.dataset.selected;
@@ -54,6 +61,7 @@ function render({ model, el }) {
     const paint = () => {
       const next = document.createElement("template");
       next.innerHTML = model.get(name);
+      for (const input of next.content.querySelectorAll(DRAFTS)) input.value ||= sessionStorage.getItem(draftKey(input)) ?? "";
       morphChildren(region, next.content);
       markSelected();
     };
@@ -62,7 +70,8 @@ function render({ model, el }) {
     return [`change:${name}`, paint];
   });
 
-  const handled = () => {
+  const handled = () => queueMicrotask(settle); // once the regions that came with it are painted
+  const settle = () => {
     el.removeAttribute("aria-busy");
     const detail = el.querySelector("[data-selected]");
     if (reveal && detail) {
@@ -70,6 +79,9 @@ function render({ model, el }) {
       detail.scrollIntoView({ block: detail.offsetHeight < innerHeight * 0.7 ? "nearest" : "start", behavior: motion() });
     }
     reveal = false;
+    const asking = el.querySelector("[data-focus] input");
+    if (asking && asking !== focused) (focused = asking).focus();
+    else keepFocus();
   };
   model.on("change:handled", handled);
 
@@ -83,11 +95,15 @@ function render({ model, el }) {
     if (!target || event.detail > 1) return; // a double click would act twice
     typing?.flush();
     reveal = !target.dataset.action || ["add", "select"].includes(target.dataset.action);
+    if (SENDS.includes(target.dataset.action)) {
+      for (const input of target.closest("[data-form]").querySelectorAll(DRAFTS)) sessionStorage.removeItem(draftKey(input));
+    }
     el.setAttribute("aria-busy", "true");
     send(target.dataset.action ?? "select", target.dataset.task ?? target.dataset.value ?? "", target);
   }, { signal: listening.signal });
 
   el.addEventListener("input", ({ target }) => {
+    if (target.matches(DRAFTS)) sessionStorage.setItem(draftKey(target), target.value);
     const action = target.closest("[data-form]")?.dataset.form;
     if (!action) return;
     clearTimeout(typing?.timer);
@@ -99,8 +115,16 @@ function render({ model, el }) {
     typing = { flush, timer: setTimeout(flush, 150) };
   }, { signal: listening.signal });
 
+  // JupyterLab would take Enter and plain letters for its own commands, which edit the notebook.
+  el.addEventListener("keydown", (event) => {
+    if (!event.ctrlKey && !event.metaKey) event.stopPropagation();
+  }, { signal: listening.signal });
+
   // Run All leaves the page at the last cell, far from the one that needs the person.
-  const arriving = setTimeout(() => el.scrollIntoView({ block: "start", behavior: motion() }), 300);
+  const arriving = setTimeout(() => {
+    el.scrollIntoView({ block: "start", behavior: motion() });
+    keepFocus();
+  }, 300);
 
   return () => {
     listening.abort();

@@ -26,7 +26,7 @@ def test_a_test_that_already_failed_is_not_blamed_and_a_newly_failing_one_is(sta
     assert "These tests fail: tests.test_old::test_sound." in stage.asked("implementer")[1].last_said
     assert (result["verdict"], result["tasks"][0]["proof"], stage.delivered) == ("ready", "proven", set(DOUBLE))
     assert result["failing_tests"] == ["tests.test_old::test_broken"]
-    assert all("test_broken" in stage.cli(*command).stdout for command in (["status"], ["report", "--summary"]))
+    assert all("broken" in stage.cli(*command).stdout for command in (["status"], ["report", "--summary"]))
 
 
 def test_a_test_that_already_failed_is_no_red(stage):

@@ -103,7 +103,7 @@ def test_attention_is_exit_1_and_the_commands_lead_out_of_it(stage, tmp_path):
     stage.says("reviewer:a", SILENT)
     done = stage.cli("run", "--plan", stage.plan_file(task("a"), task("b", "a")), "--test", TEST, "--yes")
     assert (done.returncode, "buildbook waive a" in done.stdout, stage.cli("merge").returncode) == (1, True, 1)
-    for command in ("retry a --note Again", "stop a", "waive a --reason Fine", "skip b"):
+    for command in ("retry a", "stop a", "waive a --reason Fine", "skip b"):
         assert stage.cli(*command.split()).returncode == 0
     assert [row["status"] for row in stage.resume()["tasks"]] == ["accepted", "skipped"]
     for name, start in (("r.html", "<!doctype html>"), ("r.md", "# Buildbook run")):

@@ -37,6 +37,8 @@ class GitHub(BaseHTTPRequestHandler):
             pulls[-1] |= given
             asked = {name: pulls[-1][name] for name in ("id", "url") if re.search(rf"[{{,\s]{name}\b(?!:)", query)}
             data = {change[1]: {"pullRequest": asked}} if asked and "update" not in change[1] else {}
+        elif "query PullRequestProjectItems" in query:
+            data = {}
         elif "pullRequests(" in query:
             data = {"repository": {"pullRequests": {"nodes": pulls, "totalCount": len(pulls)}}}
         elif "pullRequest(" in query:

@@ -8,6 +8,7 @@ import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from orchestrator.errors import BadInput
 from orchestrator.journal import events as ev
@@ -24,8 +25,8 @@ def _connect(path: Path) -> sqlite3.Connection:
     return db
 
 
-def _insert(db: sqlite3.Connection, event: ev.Event, redact: Callable[[str], str]) -> None:
-    row = (time.time(), type(event).__name__, redact(event.model_dump_json()))
+def _insert(db: sqlite3.Connection, event: ev.Event, redact: Callable[[Any], Any]) -> None:
+    row = (time.time(), type(event).__name__, json.dumps(redact(event.model_dump(mode="json"))))
     db.execute("INSERT INTO events (at, kind, data) VALUES (?, ?, ?)", row)
 
 

@@ -30,7 +30,7 @@ class Driver:
 
     async def consult(self, role: Role[R], question: Question, commit: str) -> R:
         """Ask a role that cannot change anything, in a throwaway worktree of `commit`."""
-        async with self.worktrees.lend(commit) as worktree:
+        async with self.worktrees.lend(commit, "agent") as worktree:
             return await self.agents.ask(role, question, Toolbox(worktree, self.state.settings.check_timeout))
 
 

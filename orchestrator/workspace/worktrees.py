@@ -133,7 +133,7 @@ class Worktrees:
     def __init__(self, repo: Repository, folder: Path, *, confined: bool) -> None:
         self.repo, self.confined, self._folder = repo, confined, folder
         self.search_path = search_path(repo)
-        self._lent: set[int] = set()
+        self._lent: set[str] = set()
         self.excludes = folder / "excludes"
         default = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git/ignore")
         theirs = Path(repo.attempt("config", "--path", "core.excludesFile")[1] or default)
@@ -145,16 +145,16 @@ class Worktrees:
         return Worktree(self, self._folder / f"task-{id}")
 
     @asynccontextmanager
-    async def lend(self, commit: str) -> AsyncIterator[Worktree]:
-        """A clean worktree at `commit`. Whatever is done in it is thrown away."""
-        number = next(n for n in count() if n not in self._lent)
-        self._lent.add(number)
+    async def lend(self, commit: str, purpose: str = "check") -> AsyncIterator[Worktree]:
+        """A clean worktree at `commit`. Its packages and caches are reused, so each `purpose` has its own."""
+        name = next(name for n in count() if (name := f"spare-{purpose}-{n}") not in self._lent)
+        self._lent.add(name)
         try:
-            worktree = Worktree(self, self._folder / f"spare-{number}")
+            worktree = Worktree(self, self._folder / name)
             await off_loop(worktree.reset, commit, pristine=True)
             yield worktree
         finally:
-            self._lent.discard(number)
+            self._lent.discard(name)
 
     def remove_spares(self) -> None:
         for folder in self._folder.glob("spare-*"):

@@ -131,6 +131,7 @@ def test_a_model_without_a_price_is_refused_until_it_has_one(stage):
 def test_secrets_reach_neither_commands_nor_conversations_nor_the_journal(stage):
     os.environ["DEPLOY_TOKEN"] = secret = 'hunter2-"quoted"-hunter2'
     stage.commit({"leak.txt": secret})
+    os.environ["CACHE_KEY"] = stage.git("rev-parse", "HEAD")
     stage.says("implementer", Reply([call("bash", command="env; cat leak.txt")]), honest)
     stage.run(task("a"))
     seen = stage.asked("implementer")[1].last_said

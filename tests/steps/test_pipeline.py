@@ -267,3 +267,10 @@ def test_neither_a_judge_nor_an_implementers_git_reaches_the_branch_or_the_users
 def test_the_files_of_a_nested_repository_are_taken_as_files(stage):
     stage.says("implementer", writes(honest_files("a"), call("bash", command="git init -q sample; echo x > sample/x")))
     assert (stage.run(task("a"))["verdict"], stage.on_branch("sample/x")) == ("ready", "x")
+
+
+def test_submodules_binary_files_and_crlf_come_through_unchanged(stage):
+    stage.commit({"dos.txt": "one\r\ntwo\r\n", "blob.bin": "\0\1\2"})
+    stage.git("update-index", "--add", "--cacheinfo", f"160000,{stage.git('rev-parse', 'HEAD')},vendor")
+    stage.git("commit", "-m", "A submodule")
+    assert (stage.run(task("a"))["verdict"], stage.delivered) == ("ready", {"a.txt", "tests/test_a.sh"})

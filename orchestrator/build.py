@@ -15,7 +15,6 @@ from orchestrator.evidence.result import result
 from orchestrator.journal import Journal, State
 from orchestrator.journal import events as ev
 from orchestrator.journal.lock import driving
-from orchestrator.journal.runs import find_run
 from orchestrator.journal.standing import PHASES, objections, phase
 from orchestrator.settings import read_settings
 from orchestrator.steps import decisions, merge, pipeline, plan, review, start
@@ -55,12 +54,11 @@ class Build:
         except ValidationError:
             raise BadInput(f"approve_plan is {approve_plan!r}; make it True or False.") from None
         if run or not (goal or plan_file):
-            journal: Journal | None = find_run(repository.root, str(run or ""), unfinished_first=True)
+            journal = start.run_to_resume(repository, str(run or ""))
         else:
             given = start.sound_plan(plan_file) if plan_file else None
-            journal = None if new else start.same_request(repository, goal, given)
-            journal = journal or start.start(repository, goal, given, settings)
-        assert journal
+            earlier = None if new else start.same_request(repository, goal, given)
+            journal = earlier or start.start(repository, goal, given, settings)
         build = cls(repository, journal, approve_plan=yes)
         build.configure(**settings)
         return build
@@ -81,8 +79,8 @@ class Build:
         """Change settings. A change of command voids the plan's approval."""
         settings = current = self.state.settings
         if self.state.halt and self.state.halt.exit_status == BadInput.exit_status:  # the file may have the fix
-            file = read_settings(self.repo.root)
-            settings = settings.changed(file.model_dump(exclude_defaults=True))
+            was, now = self.state.start.file_settings.model_dump(), read_settings(self.repo.root).model_dump()
+            settings = settings.changed({name: value for name, value in now.items() if value != was[name]})
         if (settings := settings.changed(changes)) != current and not self.state.closed:
             voids = replace(self.state, settings=settings).digest != self.state.digest
             with driving(self.folder) if voids else nullcontext():  # a driver would run new commands unapproved

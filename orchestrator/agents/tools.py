@@ -93,10 +93,12 @@ class Toolbox:
                 case ReadFile():
                     return await off_loop(_read, self._locate(call.path), call)
                 case WriteFile():
-                    return await off_loop(_write, self._writable(call.path), call.content)
+                    await off_loop(_write, self._writable(call.path), call.content)
+                    return f"Wrote {call.path}."
                 case EditFile():
                     edited = await off_loop(_edit, self._locate(call.path), call)
-                    return await off_loop(_write, self._writable(call.path), edited)
+                    await off_loop(_write, self._writable(call.path), edited)
+                    return f"Edited {call.path}."
         except UnicodeError:
             raise Refused("That file is not UTF-8 text; use bash for it.") from None
         except (OSError, ValueError, RuntimeError) as error:
@@ -147,13 +149,12 @@ def _edit(file: Path, call: EditFile) -> str:
     return text.replace(old, new)
 
 
-def _write(file: Path, content: str) -> str:
+def _write(file: Path, content: str) -> None:
     before = file.read_bytes() if file.exists() else b""
     if 0 < before.count(b"\r\n") == before.count(b"\n"):
         content = _with_crlf(content)
     file.parent.mkdir(parents=True, exist_ok=True)
     file.write_bytes(content.encode())
-    return f"Wrote {file.name}."
 
 
 def _with_crlf(text: str) -> str:

@@ -2,6 +2,8 @@
 
 from typing import Any, Literal
 
+from pydantic import Field
+
 from orchestrator.records import (
     CheckRun,
     Kind,
@@ -39,6 +41,7 @@ class Started(Event):
     dirty: tuple[str, ...] = ()
     instructions: str = ""
     settings: Settings
+    file_settings: Settings = Field(default_factory=Settings)  # before the flags
 
 
 class Configured(Event):

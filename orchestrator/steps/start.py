@@ -10,6 +10,7 @@ from orchestrator.errors import BadInput
 from orchestrator.journal import Journal
 from orchestrator.journal import events as ev
 from orchestrator.journal.home import JOURNAL, home, journals, new_run_id, runs_folder, slug
+from orchestrator.journal.runs import find_run
 from orchestrator.journal.standing import finished
 from orchestrator.plans import lint_plan, order, read_plan
 from orchestrator.records import Plan
@@ -41,6 +42,17 @@ def same_request(repo: Repository, goal: str, plan: Plan | None) -> Journal | No
     return None
 
 
+def run_to_resume(repo: Repository, run: str) -> Journal:
+    """The run `run`; or the latest unfinished one; or the latest, to be replayed."""
+    latest = find_run(repo.root, run)
+    state = latest.state
+    if run or not finished(state) or (not state.closed and repo.branch_moved(state.start.branch, state.head)):
+        return latest
+    # An older run that never got past preflight was given up for a corrected one.
+    older = (journal for journal in map(Journal, journals(repo.root)) if journal.state.prepared)
+    return next((journal for journal in older if not finished(journal.state)), latest)
+
+
 def start(repo: Repository, goal: str, plan: Plan | None, changes: Mapping[str, Any]) -> Journal:
     """A new run from the repository's HEAD."""
     if len(goal) > LONGEST_GOAL:
@@ -51,7 +63,8 @@ def start(repo: Repository, goal: str, plan: Plan | None, changes: Mapping[str, 
     ):
         raise BadInput(f"{home()} is inside the repository; set BUILDBOOK_HOME to a folder outside it.")
     repo.require_recent_git()
-    settings = read_settings(repo.root).changed(changes)
+    file_settings = read_settings(repo.root)
+    settings = file_settings.changed(changes)
     require_access(settings)
     run = new_run_id()
     text = goal or (plan.goal or "; ".join(task.headline for task in plan.tasks) if plan else "")
@@ -66,6 +79,7 @@ def start(repo: Repository, goal: str, plan: Plan | None, changes: Mapping[str, 
         dirty=tuple(repo.dirty_files()),
         instructions=_instructions(repo.root),
         settings=settings,
+        file_settings=file_settings,
     )
     repo.keep(run, "_base", started.base)
     given = [ev.Planned(plan=plan, by="file")] if plan else []

@@ -124,3 +124,21 @@ def test_a_smoke_command_that_fails_still_refuses(stage):
 def test_a_plan_file_with_no_way_to_check_names_the_choices(stage):
     with pytest.raises(BadInput, match=r"--test.*--smoke.*--review-only"):
         stage.run(task("a"), test="")
+
+
+def test_after_a_set_up_fault_only_what_changed_in_the_file_beats_the_first_flags(stage):
+    stage.write({"buildbook.toml": 'budget = 500\ntest = "no-such-runner"\n'})
+    with pytest.raises(BadInput, match="cannot start"):
+        stage.run(task("a"), test="", budget=5)
+    stage.write({"buildbook.toml": f'budget = 500\ntest = "{TEST}"\n'})
+    assert (stage.resume()["verdict"], stage.state.settings.budget) == ("ready", 5)
+
+
+def test_a_bare_resume_takes_the_latest_unfinished_run(stage):
+    asyncio.run(stage.open(task("a")).plan())
+    older = stage.state.start.run
+    newer = stage.run(task("b"))
+    assert Build.open(stage.repo).state.start.run == older
+    stage.git("switch", newer["branch"])
+    stage.commit({"mine.txt": "unreviewed"})
+    assert Build.open(stage.repo).state.start.run == newer["run"]

@@ -16,6 +16,7 @@ from orchestrator.journal import Journal, State
 from orchestrator.journal import events as ev
 from orchestrator.journal.lock import driving
 from orchestrator.journal.standing import PHASES, objections, phase
+from orchestrator.plans import read_plan, usable
 from orchestrator.settings import read_settings
 from orchestrator.steps import decisions, merge, pipeline, plan, review, start
 from orchestrator.steps.driver import Driver
@@ -56,7 +57,7 @@ class Build:
         if run or not (goal or plan_file):
             journal = start.run_to_resume(repository, str(run or ""))
         else:
-            given = start.sound_plan(plan_file) if plan_file else None
+            given = usable(read_plan(plan_file), f"The plan {plan_file}") if plan_file else None
             earlier = None if new else start.same_request(repository, goal, given)
             journal = earlier or start.start(repository, goal, given, settings)
         build = cls(repository, journal, approve_plan=yes)

@@ -68,6 +68,11 @@ class Task(Record):
     after: SkipJsonSchema[Lines] = ()  # those of `depends_on` that are there only because a file is shared
 
     @property
+    def requires(self) -> list[str]:
+        """The tasks whose result it needs, without those that it only shares a file with."""
+        return [other for other in dict.fromkeys(self.depends_on) if other not in self.after]
+
+    @property
     def headline(self) -> str:
         return (self.title.strip() or self.spec.strip() or self.id).splitlines()[0][:100]
 

@@ -40,7 +40,7 @@ class Book:
         if goal or plan_file or options.get("run") or not interactive():
             return cls(Build.open(repo, goal, plan_file, **options))
         options.pop("run", None)
-        repository = Repository(repo)
+        repository = Repository.around(repo)
         if (earlier := remembered(repository)) and (earlier.prepared or not earlier.halt):
             return cls(Build.open(repo, run=earlier.start.run, **options))
         form = StartForm(repository, options, earlier.start.goal if earlier else "")

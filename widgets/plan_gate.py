@@ -85,8 +85,9 @@ class PlanGate(RunScreen):
 
     async def on_drop(self, click: Click) -> None:
         if dropped := self.editing:
-            inherited = [id for id in dropped.depends_on if id not in dropped.after]
-            self._save(tuple(_repointed(t, dropped.id, inherited) for t in self._plan.tasks if t.id != dropped.id))
+            self._save(
+                tuple(_repointed(t, dropped.id, dropped.requires) for t in self._plan.tasks if t.id != dropped.id)
+            )
             self.notice = f"Dropped {dropped.id}. Tasks that depended on it no longer do."
 
     async def on_approve(self, click: Click) -> None:
@@ -105,5 +106,5 @@ class PlanGate(RunScreen):
 
 def _repointed(task: Task, old: str, new: list[str]) -> Task:
     """`task`, depending on `new` in place of `old`, and without the order that shared files gave it."""
-    needs = (id for other in task.depends_on if other not in task.after for id in (new if other == old else [other]))
+    needs = (id for other in task.requires for id in (new if other == old else [other]))
     return task.model_copy(update={"depends_on": tuple(dict.fromkeys(needs)), "after": ()})

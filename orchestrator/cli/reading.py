@@ -71,11 +71,11 @@ def report(
 def lint(file: Annotated[Path, Argument(help="A JSON plan.")], as_json: o.Json = False) -> None:
     """Check a plan file, with no model."""
     from orchestrator.evidence.text import one_line
-    from orchestrator.plans import lint_plan, order, read_plan
+    from orchestrator.plans import lint_plan, ordered, read_plan
 
     plan = read_plan(file)
     if not (problems := lint_plan(plan)):
-        plan = plan.model_copy(update={"tasks": order(plan.tasks)})
+        plan = ordered(plan)
     if as_json:
         print(json.dumps(plan.model_dump(mode="json") | {"problems": problems}, indent=2))
     else:

@@ -7,6 +7,7 @@ from difflib import get_close_matches
 from graphlib import CycleError, TopologicalSorter
 from pathlib import PurePosixPath
 
+from orchestrator.errors import BadInput
 from orchestrator.plans.paths import is_glob, is_outside, may_overlap, normal
 from orchestrator.records import Plan, Task, in_sequence
 
@@ -46,6 +47,17 @@ def lint_plan(plan: Plan) -> list[str]:
     ]
 
 
+def usable(plan: Plan, name: str = "The plan") -> Plan:
+    """`plan` with its tasks in order. Raises `BadInput` if it has problems."""
+    if problems := lint_plan(plan):
+        raise BadInput(f"{name} cannot be used ({'; '.join(problems[:5])}); correct it.")
+    return ordered(plan)
+
+
+def ordered(plan: Plan) -> Plan:
+    return plan.model_copy(update={"tasks": order(plan.tasks)})
+
+
 def _problems(task: Task, ids: set[str]) -> Iterator[str]:
     if len(task.id) > 64 or not _ID.fullmatch(task.id):
         yield "needs an id of at most 64 ASCII letters, digits, dots, - and _"
@@ -67,9 +79,9 @@ def order(tasks: Sequence[Task]) -> tuple[Task, ...]:
     inside: dict[str, int] = defaultdict(int)
     globs: set[str] = set()
     below: list[int] = []
-    ordered = {}
+    placed = {}
     for n, task in enumerate(sequence):
-        depends_on = [other for other in dict.fromkeys(task.depends_on) if other not in task.after]
+        depends_on = task.requires
         paths = {normal(path) for path in task.files}
         sharing = reached = 0
         for path in paths:
@@ -93,8 +105,8 @@ def order(tasks: Sequence[Task]) -> tuple[Task, ...]:
             for folder in _folders(path):
                 inside[folder] |= 1 << n
         globs.update(filter(is_glob, paths))
-        ordered[task.id] = task.model_copy(update={"depends_on": (*depends_on, *after), "after": tuple(after)})
-    return tuple(ordered[task.id] for task in tasks)
+        placed[task.id] = task.model_copy(update={"depends_on": (*depends_on, *after), "after": tuple(after)})
+    return tuple(placed[task.id] for task in tasks)
 
 
 def _folders(path: str) -> list[str]:

@@ -8,7 +8,7 @@ from orchestrator.journal import Journal, State, TaskState
 from orchestrator.journal import events as ev
 from orchestrator.journal.standing import objections, phase
 from orchestrator.journal.state import JUDGE_OF
-from orchestrator.plans import lint_plan, order
+from orchestrator.plans import usable
 from orchestrator.records import Plan, Ruling, Tier
 
 
@@ -20,12 +20,18 @@ def open_run(journal: Journal) -> Iterator[State]:
         yield state
 
 
-def _unlanded(state: State, id: str) -> TaskState:
+def require_seen(state: State, head: str) -> None:
+    """Raise unless `head`, the commit that the person saw, is still the run's."""
+    if not state.head.startswith(head):
+        raise Attention("The branch changed since you saw it; look again before deciding.")
+
+
+def _unlanded(state: State, id: str, *, approved: bool = True) -> TaskState:
     if id not in state.tasks:
         raise BadInput(f"The run has no task {id!r}; `buildbook status` lists them.")
     if state.tasks[id].landed:
         raise BadInput(f"Task {id} is already on the branch; ask for a change with `buildbook revise`.")
-    if not state.plan_approved:
+    if approved and not state.plan_approved:
         raise BadInput("The plan is not approved yet; change it with `buildbook revise`.")
     return state.tasks[id]
 
@@ -53,8 +59,7 @@ def approve_plan(journal: Journal, digest: str = "", *, by_flag: bool = False) -
 def approve_result(journal: Journal, head: str = "") -> None:
     """Approve the branch as it is. `head`, when given, is the commit that the person saw."""
     with open_run(journal) as state:
-        if not state.head.startswith(head):
-            raise Attention("The branch changed since you saw it; look again before approving.")
+        require_seen(state, head)
         if reasons := objections(state):
             raise Attention(f"The branch is not ready ({reasons[0].rstrip('.')}); `buildbook status` says what to do.")
         if state.approvals.get("result") != (approval := ev.Approved(gate="result", subject=state.head)):
@@ -64,8 +69,7 @@ def approve_result(journal: Journal, head: str = "") -> None:
 def keep(journal: Journal, head: str = "", pull_request: str = "") -> None:
     """Answer gate 2 without merging. The branch stays as it is, ready or not."""
     with open_run(journal) as state:
-        if not state.head.startswith(head):
-            raise Attention("The branch changed since you saw it; look again before deciding.")
+        require_seen(state, head)
         journal.append(ev.Kept(head=state.head, pull_request=pull_request))
 
 
@@ -76,10 +80,7 @@ def edit_plan(journal: Journal, plan: Plan, digest: str = "") -> None:
             raise BadInput("Building has begun, so the plan is fixed; add wishes with `buildbook revise`.")
         if not state.digest.startswith(digest):
             raise Attention("The plan changed since you saw it; look again before editing.")
-        if problems := lint_plan(plan):
-            raise BadInput(f"The plan cannot be used ({'; '.join(problems[:5])}); correct it.")
-        ordered = plan.model_copy(update={"tasks": order(plan.tasks)})
-        journal.append(ev.Planned(plan=ordered, by="person", wishes=len(state.wishes)))
+        journal.append(ev.Planned(plan=usable(plan), by="person", wishes=len(state.wishes)))
 
 
 def reject(journal: Journal) -> None:
@@ -109,8 +110,7 @@ def retry(journal: Journal, target: str = "", note: str = "", tier: Tier | None 
             task = _unlanded(state, target)
             if not (task.stuck or task.skipped or note.strip() or tier):
                 raise BadInput(f"Task {target} has not stopped; to start it over, give a note or a tier.")
-            needed = set(task.task.depends_on) - set(task.task.after)
-            if missing := sorted(id for id in needed if state.tasks[id].skipped):
+            if missing := sorted(id for id in task.task.requires if state.tasks[id].skipped):
                 raise BadInput(f"Task {target} needs {', '.join(missing)}, which you skipped; retry that instead.")
             targets, steps = [target], []
             along = _skipped_only_for(state, target)
@@ -128,7 +128,7 @@ def _skipped_only_for(state: State, id: str) -> list[str]:
     """The tasks that were skipped along with another, and would need nothing skipped once `id` is back."""
     back = [id]
     for other, task in state.tasks.items():
-        lacking = {d for d in task.task.depends_on if state.tasks[d].skipped and d not in task.task.after}
+        lacking = {needed for needed in task.task.requires if state.tasks[needed].skipped}
         if task.skipped and task.skipped_with and lacking and lacking <= set(back):
             back.append(other)
     return back[1:]
@@ -144,8 +144,7 @@ def stop(journal: Journal, id: str) -> None:
 def checkpoint(journal: Journal, id: str, on: bool = True) -> None:
     """Make the task wait for a person once it has passed review; or let it go on."""
     with open_run(journal) as state:
-        if id not in state.tasks or state.tasks[id].landed:
-            _unlanded(state, id)
+        _unlanded(state, id, approved=False)
         journal.append(ev.Checkpoint(task=id, on=on))
 
 
@@ -155,7 +154,7 @@ def skip(journal: Journal, id: str, reason: str = "") -> list[str]:
         _unlanded(state, id)
         reasons = {id: reason.strip() or "no reason given"}
         for other, task in state.tasks.items():
-            if not task.finished and (set(task.task.depends_on) - set(task.task.after)) & reasons.keys():
+            if not task.finished and reasons.keys() & task.task.requires:
                 reasons[other] = f"it needs {id}, which was skipped"
         journal.append(
             *(ev.Skipped(task=task, reason=why, along_with=id * (task != id)) for task, why in reasons.items())

@@ -14,15 +14,14 @@ from orchestrator.journal import events as ev
 from orchestrator.journal.home import CHECKOUT
 from orchestrator.journal.lock import driving
 from orchestrator.journal.standing import verdict
-from orchestrator.steps.decisions import keep, open_run
+from orchestrator.steps.decisions import keep, open_run, require_seen
 from orchestrator.workspace import Repository, off_loop
 from orchestrator.workspace.worktrees import copy_packages, own_code
 
 
 async def require_unmoved(repo: Repository, state: State, head: str) -> None:
     """Raise unless `head`, which the person saw, is still both the run's head and the branch's."""
-    if not state.head.startswith(head):
-        raise Attention("The branch changed since you saw it; look again before deciding.")
+    require_seen(state, head)
     if await off_loop(repo.branch_moved, state.start.branch, state.head):
         raise Attention(
             f"{state.start.branch} has moved since it was reviewed; `buildbook run` reviews the new commits."

@@ -38,10 +38,11 @@ async def merge(driver: Driver, head: str = "") -> None:
 
 async def _tested_merge(driver: Driver, target: str, head: str) -> str:
     repo, start = driver.repo, driver.state.start
-    if await off_loop(repo.is_ancestor, target, head) and await off_loop(repo.is_ancestor, start.base, target):
+    holds_base = await off_loop(repo.is_ancestor, start.base, target)
+    if holds_base and await off_loop(repo.is_ancestor, target, head):
         return head
     advice = f"merge {start.base_branch or 'it'} into {start.branch}, mend that there, and `buildbook run` to review it"
-    if await off_loop(repo.is_ancestor, start.base, target):
+    if holds_base:
         tree, conflicts = await off_loop(repo.merge, target, head)
     elif not driver.files:  # the repository was empty, and has since had a first commit of its own
         tree, conflicts = await off_loop(repo.replay, Patch(base=start.base, commit=head), target)

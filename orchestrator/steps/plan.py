@@ -5,7 +5,7 @@ from orchestrator.checks import cannot_start, detect_test_command, missing_progr
 from orchestrator.errors import Attention, BadInput
 from orchestrator.journal import State
 from orchestrator.journal import events as ev
-from orchestrator.plans import lint, order
+from orchestrator.plans import lint, order, ordered
 from orchestrator.records import Plan, Task
 from orchestrator.settings import PLAN_REVISIONS
 from orchestrator.steps.driver import Driver
@@ -86,8 +86,7 @@ async def _ask_planner(driver: Driver) -> None:
             added = order([*kept, *tasks])[len(kept) :]
             return driver.record(ev.TasksAdded(tasks=added, origin="wish", wishes=answering), *rulings)
         else:
-            ordered = proposal.model_copy(update={"tasks": order(tasks)})
-            return driver.record(ev.Planned(plan=ordered, by="planner", wishes=answering))
+            return driver.record(ev.Planned(plan=ordered(proposal), by="planner", wishes=answering))
     raise NoResult(f"after {PLAN_REVISIONS} revisions {'; '.join(problems[:3])}")
 
 

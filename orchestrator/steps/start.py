@@ -12,19 +12,11 @@ from orchestrator.journal import events as ev
 from orchestrator.journal.home import JOURNAL, home, journals, new_run_id, runs_folder, slug
 from orchestrator.journal.runs import find_run
 from orchestrator.journal.standing import finished
-from orchestrator.plans import lint_plan, order, read_plan
 from orchestrator.records import Plan
 from orchestrator.settings import read_settings
 from orchestrator.workspace import Repository, shorten
 
 LONGEST_GOAL = 200_000
-
-
-def sound_plan(file: Path | str) -> Plan:
-    plan = read_plan(file)
-    if problems := lint_plan(plan):
-        raise BadInput(f"The plan {file} cannot be used ({'; '.join(problems[:5])}); correct it.")
-    return plan.model_copy(update={"tasks": order(plan.tasks)})
 
 
 def _request(goal: str, plan: Plan | None) -> str:
